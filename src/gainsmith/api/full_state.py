@@ -1,0 +1,114 @@
+"""Full-state design: the compiled solver first, the thorough one where that proves nothing."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gainsmith.api.result import stages
+from gainsmith.arrays import Array
+from gainsmith.certify import quick, thorough
+from gainsmith.certify.bounds import Check
+from gainsmith.certify.diagnosis import Diagnosis, unseen_mode_warning
+from gainsmith.errors import NotFoundError
+from gainsmith.exact import fused
+from gainsmith.exact.full_state import Evaluation
+from gainsmith.exact.methods import anneal_named
+from gainsmith.exact.precise import PreciseSolver
+from gainsmith.linalg.balance import find_units
+from gainsmith.linalg.definite import inverse_root
+from gainsmith.optim.annealing import Annealing
+from gainsmith.optim.descent import Outcome
+from gainsmith.optim.protocols import Method, Point
+from gainsmith.problem.regulator import Regulator, zeros
+
+Report = Callable[[float, float], None]
+"""Told, after a step, the shift and the gap that the stage has still to close."""
+
+_IDENTITY = zeros(0, 0)
+
+
+class Solution(NamedTuple):
+    """A gain that has passed its check, and the trail that led to it."""
+
+    K: Array
+    P: Array
+    cost: float
+    check: Check
+    trail: Array
+    warning: str | None
+
+
+def solve_default(problem: Regulator, start: Array, report: Report | None) -> Solution:
+    """Run the compiled solver, and the thorough one if the result cannot be proved."""
+    candidate = fused.solve(problem, start, report)
+    if candidate is None:
+        return solve_thoroughly(problem, start, None, 0, report)
+    trail, P, scale = candidate
+    K = trail[-1, 2:].reshape(start.shape).copy()
+    initial = _IDENTITY if problem.initial is None else problem.initial
+    cost, residual, gap, unseen = quick.check(*problem[:7], K, P, initial, scale)
+    if gap < math.inf:
+        warning = unseen_mode_warning(problem.in_units(scale)) if unseen else None
+        return Solution(K, P, cost, Check(residual, gap), trail, warning)
+    return solve_thoroughly(problem, start, None, 0, report, trail)
+
+
+def solve_thoroughly(
+    problem: Regulator,
+    start: Array,
+    method: Method[Evaluation] | None,
+    max_steps: int,
+    report: Report | None,
+    trail: Array | None = None,
+) -> Solution:
+    """Anneal on Schur forms, unless `trail` already ends near the optimum; refine; and check."""
+
+    def observe(point: Point) -> None:
+        if report is not None:
+            report(point.shift, point.gap)
+
+    with np.errstate(all="ignore"):  # Overflow on a hopeless problem only fails the checks.
+        units = find_units(*problem[:4], problem.continuous)
+        scale, balanced = units.scale, problem.in_units(units.scale)
+        diagnosis, solver = Diagnosis(balanced), PreciseSolver(balanced, units.authority, observe)
+
+        def finish(trail: Array) -> Solution | None:
+            descent = solver.refine(trail[-1, 2:].reshape(start.shape) / scale)
+            if descent is None:
+                return None
+            K, P = descent.point.parameters, descent.point.P
+            check = thorough.check(balanced, K, P, solver.basis)
+            if check is None:
+                return None
+            trail[-1, 1] += 0 if method else descent.steps  # A named method counts its own steps.
+            trail[-1, 2:] = (K * scale).ravel()
+            cost = float(np.vdot(P.high, balanced.second_moment))
+            definite = inverse_root(balanced.weight) is not None
+            warning = None if definite else unseen_mode_warning(balanced)
+            return Solution(K * scale, P.high * np.outer(scale, scale), cost, check, trail, warning)
+
+        if trail is not None and (solution := finish(trail)):
+            return solution
+        # The optimum is unique, so the default may drop a start that is too wild to evaluate.
+        for gain in (start, 0.0 * start) if method is None and start.any() else (start,):
+            run: Annealing[Any]
+            if method is None:
+                run, unit = solver.anneal(gain / scale), scale
+            else:
+                run = anneal_named(problem, gain, units, method, max_steps, observe)
+                unit = np.ones(len(scale))
+            rows = [[shift, steps, *(K * unit).flat] for shift, steps, K in run.stages]
+            trail = np.array(rows).reshape(len(rows), 2 + start.size)
+            arrived = run.outcome in (Outcome.SETTLED, Outcome.STALLED)
+            if arrived and (solution := finish(trail)):
+                return solution
+        cause = diagnosis.explain_failure()
+        best = stages(problem, trail[-1:])[0] if trail is not None and len(trail) else None
+    if method is not None and not arrived:
+        cause = "raise max_steps, or use" if run.outcome is Outcome.OUT_OF_STEPS else "use"
+        cause += " the default method, which takes a few steps in any units"
+    ending = "no gain passed the check" if arrived else run.outcome.value
+    where = f" at discount {best.discount:.6g}" if best else ""
+    raise NotFoundError(f"no optimum was found: {ending}{where}; {cause}", best)

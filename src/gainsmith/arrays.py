@@ -1,0 +1,9 @@
+"""The array type that every layer shares."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+ComplexArray = NDArray[np.complex128]
+
+EPS = 2.0**-52

@@ -1,0 +1,1 @@
+"""Checks of a finished design and diagnosis of a failed one."""

@@ -1,0 +1,1 @@
+"""Objectives computed from a model, and the solvers built on them."""

@@ -1,0 +1,1 @@
+"""Problem files and what is shown to people."""

@@ -1,0 +1,1 @@
+"""Compiled matrix primitives and Lyapunov solvers."""

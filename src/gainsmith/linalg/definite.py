@@ -1,0 +1,25 @@
+"""Definiteness of symmetric matrices, judged the same way in any units."""
+
+import numpy as np
+from scipy.linalg import lapack
+
+from gainsmith.arrays import Array
+
+SINGULAR = 1e-14
+"""Below this, an eigenvalue of a matrix with a unit diagonal is rounding."""
+
+
+def weakest_direction(matrix: Array) -> tuple[float, Array]:
+    """Return the least eigenvalue, and its vector, once the diagonal is scaled to one."""
+    size = np.sqrt(np.abs(matrix.diagonal()))
+    size[size == 0.0] = size.max() or 1.0
+    values, vectors = np.linalg.eigh(matrix / size / size[:, None])
+    return float(values[0]), vectors[:, 0]
+
+
+def inverse_root(matrix: Array) -> Array | None:
+    """Return an upper triangular W with `W' matrix W = I`; None unless clearly definite."""
+    factor, failed = lapack.dpotrf(matrix)
+    if failed or not (factor.diagonal() ** 2 > 1e-10 * matrix.diagonal()).all():
+        return None
+    return np.asarray(lapack.dtrtri(factor)[0])

@@ -1,0 +1,64 @@
+"""How gainsmith's functions are compiled and cached."""
+
+import hashlib
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from numba import njit
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_PACKAGE = Path(__file__).parent.parent
+_COMPILED_LAYERS = ("linalg", "optim", "exact", "certify")
+_SOURCE_DIGEST = hashlib.sha256(
+    b"".join(
+        path.read_bytes()
+        for layer in _COMPILED_LAYERS
+        for path in sorted((_PACKAGE / layer).glob("*.py"))
+    )
+).hexdigest()[:12]
+
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+# Without reference counts a matrix view is free, which halves the time on small plants.
+_KERNEL_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True, "_nrt": False}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that only compiled code calls. It cannot allocate."""
+    return cast(Function, njit(**_KERNEL_OPTIONS)(function))
+
+
+def reduction(function: Function) -> Function:
+    """Compile a kernel whose sums may be reordered, so that they vectorise."""
+    return cast(Function, njit(fastmath={"reassoc", "contract"}, **_KERNEL_OPTIONS)(function))
+
+
+def entry(function: Function) -> Function:
+    """Compile a function that Python calls, and cache it on disk."""
+    # Numba names the cache after the function and watches only its file, not those it calls.
+    function.__qualname__ += f"_{_SOURCE_DIGEST}"
+    try:
+        return cast(Function, njit(cache=True, nogil=True, **_OPTIONS)(function))
+    except RuntimeError:  # No folder is writable, so each process compiles for itself.
+        return cast(Function, njit(nogil=True, **_OPTIONS)(function))
+
+
+class _CompileNotice(event.Listener):
+    """Explains the pause, once in a process that finds no cached code."""
+
+    given = False
+
+    def on_start(self, started: Any) -> None:
+        module = started.data["dispatcher"].py_func.__module__ or ""
+        if module.startswith("gainsmith.") and not self.given:
+            self.given = True
+            print("gainsmith: the first run compiles; later runs use the cache.", file=sys.stderr)
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

@@ -1,0 +1,122 @@
+"""A closed loop in Schur form: its poles, and its Lyapunov equations at any shift."""
+
+import math
+
+import numpy as np
+
+from gainsmith.arrays import EPS, Array, ComplexArray
+from gainsmith.linalg.dense import norm, symmetrise
+from gainsmith.linalg.fortran import call
+from gainsmith.linalg.jit import entry, kernel
+from gainsmith.linalg.product import multiply, multiply_transposed
+from gainsmith.linalg.triangular import solve_triangular
+
+_SCALE, _VECTORS, _UNSORTED = (ord(letter) for letter in "SVN")
+
+
+@kernel
+def _growth(continuous: bool, real: float, imaginary: float) -> float:
+    if continuous:
+        return real
+    if abs(real) + abs(imaginary) < 0.5:
+        return 0.5 * math.log1p(real * (2.0 + real) + imaginary * imaginary)
+    return math.log(math.hypot(1.0 + real, imaginary))
+
+
+@entry
+def decompose(drift: Array, continuous: bool, scale: Array) -> tuple[Array, Array, float, float]:
+    """Return (T, L, L^-1) with `drift = L T L^-1`, T's eigenvalues, the growth rate and its error.
+
+    `scale * x` should be a well-scaled state. The growth rate is infinite if LAPACK fails.
+    """
+    n = len(drift)
+    form, values = np.zeros((3, n, n)), np.zeros((3, n))
+    T, basis, inverse = form[0], form[1], form[2]
+    for i in range(n):
+        for j in range(n):
+            basis[j, i] = drift[i, j] * scale[i] / scale[j]  # LAPACK reads columns.
+    if not norm(basis) < math.inf:
+        return form, values, math.inf, 0.0
+    work = np.empty(n * (80 if n > 32 else 8))
+    call("dgebal", (_SCALE, n, basis, n, 0, 0, values[2]))
+    # Unsorted, dgees touches neither its selector (0) nor its last work array (0).
+    shape = (_VECTORS, _UNSORTED, 0, n, basis, n, 0, values[0], values[1], inverse, n)
+    if call("dgees", shape + (work, len(work), 0)) != 0:  # noqa: RUF005
+        return form, values, math.inf, 0.0
+    growth = -math.inf
+    for i in range(n):
+        growth = max(growth, _growth(continuous, values[0, i], values[1, i]))
+        for j in range(n):
+            T[i, j] = basis[j, i]
+    for j in range(n):
+        unit = values[2, j] / scale[j]
+        for i in range(n):
+            basis[j, i] = inverse[i, j] * unit
+            inverse[i, j] /= unit
+    error = 4.0 * EPS * (norm(T) if continuous else (1.0 + norm(T)) * math.exp(-max(growth, 0.0)))
+    return form, values, growth, error
+
+
+@kernel
+def shifted_form(form: Array, continuous: bool, shift: float, adjoint: bool, out: Array) -> None:
+    """Fill `out` like `form` for the shifted loop, or for its transpose in reversed order."""
+    n = form.shape[1]
+    factor, offset = (1.0, -shift) if continuous else (math.exp(-shift), math.expm1(-shift))
+    for i in range(n):
+        for j in range(n):
+            if adjoint:
+                out[0, i, j] = factor * form[0, n - 1 - j, n - 1 - i]
+                out[1, i, j] = form[2, n - 1 - j, i]
+                out[2, i, j] = form[1, j, n - 1 - i]
+            else:
+                out[0, i, j] = factor * form[0, i, j]
+                out[1, i, j] = form[1, i, j]
+                out[2, i, j] = form[2, i, j]
+        out[0, i, i] += offset
+
+
+@entry
+def solve(form: Array, continuous: bool, shift: float, adjoint: bool, rhs: Array) -> Array:
+    """Solve the loop's Lyapunov equation, or the adjoint one, for a symmetric right side."""
+    n = len(rhs)
+    shifted, X, scratch = np.empty((3, n, n)), np.empty((n, n)), np.empty((n, n))
+    shifted_form(form, continuous, shift, adjoint, shifted)
+    multiply(rhs, shifted[1], scratch, 1.0, 0.0)
+    multiply_transposed(shifted[1], scratch, X, 1.0, 0.0)
+    a = 0.0 if continuous else 1.0
+    solve_triangular(shifted[0], a, X, scratch, np.empty((2, n)), np.zeros((4, 5)))
+    multiply(X, shifted[2], scratch, 1.0, 0.0)
+    multiply_transposed(shifted[2], scratch, X, 1.0, 0.0)
+    symmetrise(X)
+    return X
+
+
+class Loop:
+    """A closed loop F, given by its `drift`: F in continuous time and F - I in discrete time.
+
+    Attributes
+    ----------
+    growth
+        The largest real part of a pole, or in discrete time the log of the largest modulus.
+    """
+
+    def __init__(self, drift: Array, continuous: bool, scale: Array) -> None:
+        self.continuous = continuous
+        self._form, self._values, self.growth, self._error = decompose(drift, continuous, scale)
+
+    @property
+    def poles(self) -> ComplexArray:
+        """The eigenvalues of F."""
+        return self._values[0] + (not self.continuous) + 1j * self._values[1]
+
+    def decays(self, shift: float) -> bool:
+        """Whether the growth rate is below `shift` by more than rounding."""
+        return self.growth < shift - self._error
+
+    def cost_to_go(self, weight: Array, shift: float) -> Array:
+        """Return the discounted sum, or integral, of `F'^t weight F^t`."""
+        return solve(self._form, self.continuous, shift, False, np.array(weight, order="C"))
+
+    def moment(self, initial: Array, shift: float) -> Array:
+        """Return the discounted sum, or integral, of `F^t initial F'^t`."""
+        return solve(self._form, self.continuous, shift, True, np.array(initial, order="C"))

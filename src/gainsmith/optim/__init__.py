@@ -1,0 +1,1 @@
+"""The descent loop, the annealing loop and their parts. No control theory lives here."""

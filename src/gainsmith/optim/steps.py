@@ -1,0 +1,50 @@
+"""Step rules."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic
+
+import numpy as np
+
+from gainsmith.arrays import EPS
+from gainsmith.optim.protocols import Move, Objective, P, Step
+
+
+@dataclass(frozen=True)
+class Prescribed(Generic[P]):
+    """Take a step whose size a theorem gives. It fails only when rounding hides the gain."""
+
+    size: Callable[[P], float] = lambda point: 1.0
+
+    def __call__(
+        self, objective: Objective[P], point: P, move: Move, last: Step[P] | None
+    ) -> Step[P] | None:
+        """Return the step, or None if the cost did not fall."""
+        size = self.size(point)
+        trial = objective.at(point.parameters + size * move.vector, point.shift)
+        return Step(move, size, trial) if trial.cost < point.cost else None
+
+
+@dataclass(frozen=True)
+class Backtracking:
+    """Double the last step, then halve it until the cost falls by a share of its promise."""
+
+    sufficient: float = 0.5
+    largest: float = math.inf
+
+    def __call__(
+        self, objective: Objective[P], point: P, move: Move, last: Step[P] | None
+    ) -> Step[P] | None:
+        """Return the step, or None once the promised fall is lost in noise or rounding."""
+        slope = -float(np.vdot(point.gradient, move.vector))
+        if not 0.0 < slope < math.inf:
+            return None
+        # A first step that would take the cost to zero is of the right order in any units.
+        size = min(self.largest, 2.0 * last.size if last else (abs(point.cost) or slope) / slope)
+        while size * slope > max(point.cost_error, EPS * abs(point.cost), 1e-300):
+            trial = objective.at(point.parameters + size * move.vector, point.shift)
+            if trial.cost < point.cost - self.sufficient * size * slope:
+                return Step(move, size, trial)
+            size *= 0.5
+        return None

@@ -1,0 +1,1 @@
+"""Plants and costs: what the user states, validated."""

@@ -1,0 +1,129 @@
+"""Turning what a user passes into arrays and numbers, or saying what is wrong with it."""
+
+import math
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from gainsmith.arrays import Array
+from gainsmith.errors import InputError
+
+MAX_SIZE = 10_000
+MAX_ENTRY = 1e100
+_DOUBLE = np.dtype(np.float64)
+
+
+def real_array(name: str, value: Any) -> Array:
+    """Return a finite, read-only float64 copy with at most two axes."""
+    if type(value) is not np.ndarray or value.dtype is not _DOUBLE:
+        value = _real_values(name, value)
+    size = value.size
+    if value.ndim > 2 or not 0 < size <= MAX_SIZE:
+        _check_shape(name, value.shape)
+    array: Array = value.astype(_DOUBLE, "C")
+    # The norm screens NaN, infinity and size at once. On small plants NumPy's overhead shows.
+    norm = math.hypot(*array.ravel().tolist()) if size <= 25 else np.vdot(array, array) ** 0.5
+    if not norm <= MAX_ENTRY:
+        _check_entries(name, array)
+    array.setflags(write=False)
+    return array
+
+
+def _real_values(name: str, value: Any) -> Any:
+    if type(value) in (float, int) and abs(value) <= MAX_ENTRY:
+        return np.array(float(value))
+    if hasattr(value, "toarray"):  # Sparse.
+        _check_shape(name, value.shape)
+        value = value.toarray()
+    if hasattr(value, "mask") and np.ma.is_masked(value):
+        raise InputError(f"{name} has masked entries; expected a number in every entry")
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise InputError(f"{name} is ragged; expected rows of equal length") from None
+    if array.dtype.kind == "c":
+        if array.imag.any():
+            index = np.argwhere(np.atleast_1d(array.imag))[0]
+            raise InputError(
+                f"{_entry(name, index, array.ndim)} is complex; expected a real number"
+            )
+        return array.real
+    if array.dtype.kind in "biuf":
+        return array
+    entries = np.asarray(value, dtype=object)
+    for position, entry in np.ndenumerate(entries):
+        try:
+            float(None if isinstance(entry, str | bytes) else entry)  # type: ignore[arg-type]
+        except (TypeError, ValueError, OverflowError):
+            where = _entry(name, position, entries.ndim)
+            raise InputError(f"{where} is {entry!r:.60}; expected a real number") from None
+    return entries
+
+
+def _check_shape(name: str, shape: tuple[int, ...]) -> None:
+    if len(shape) > 2:
+        raise InputError(f"{name} has shape {shape}; expected a matrix, with two axes")
+    if 0 in shape:
+        raise InputError(f"{name} is empty, with shape {shape}; expected at least one entry")
+    if max(shape, default=1) > MAX_SIZE:
+        raise InputError(f"{name} has shape {shape}; the limit is {MAX_SIZE:,} rows or columns")
+
+
+def _check_entries(name: str, array: Array) -> None:
+    for index in np.argwhere(~(np.abs(np.atleast_1d(array)) <= MAX_ENTRY))[:1]:
+        entry = np.atleast_1d(array)[tuple(index)]
+        raise InputError(
+            f"{_entry(name, index, array.ndim)} is {'NaN' if np.isnan(entry) else entry}; "
+            f"expected a finite number of size at most {MAX_ENTRY:g}"
+        )
+
+
+def _entry(name: str, index: Any, axes: int) -> str:
+    return f"{name}[{', '.join(map(str, index))}]" if axes else name
+
+
+def shaped(name: str, array: Array, shape: tuple[int, int], meaning: str) -> Array:
+    """Return `array` in the given shape. A single row or column may be flat."""
+    if array.shape == shape:
+        return array
+    if array.ndim < 2 and 1 in shape and array.size == shape[0] * shape[1]:
+        return array.reshape(shape)
+    hint = "; it may be transposed" if array.shape == shape[::-1] else ""
+    raise InputError(f"{name} has shape {array.shape}; expected {shape}, {meaning}{hint}")
+
+
+def number(name: str, value: Any, expected: str, low: float, high: float) -> float:
+    """Return a real scalar that lies between `low` and `high`, inclusive."""
+    if isinstance(value, np.ndarray) and value.size == 1:
+        value = value.item()
+    is_real = isinstance(value, (float, int, Real))  # The quick types first.
+    if not (is_real and low <= value <= high):
+        raise InputError(f"{name} is {value!r:.60}; expected {expected}")
+    return float(value)
+
+
+def count(name: str, value: Any, low: int, high: int) -> int:
+    """Return a whole number between `low` and `high`, inclusive."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+        raise InputError(f"{name} is {value!r:.60}; expected a whole number from {low} to {high:,}")
+    return int(value)
+
+
+def choice(name: str, value: Any, options: Sequence[str]) -> str:
+    """Return `value` if it is one of the options."""
+    if not isinstance(value, str) or value not in options:
+        listed = ", ".join(map(repr, options))
+        raise InputError(f"{name} is {value!r:.60}; expected one of {listed}")
+    return value
+
+
+def signal_names(name: str, value: Any, length: int) -> tuple[str, ...] | None:
+    """Return one name for each of `length` signals, or None if none were given."""
+    if value is None:
+        return None
+    names = tuple(value) if np.iterable(value) and not isinstance(value, str) else (value,)
+    if len(names) != length or not all(isinstance(item, str) for item in names):
+        raise InputError(f"{name} is {value!r:.80}; expected a list of {length} names")
+    return tuple(map(str, names))

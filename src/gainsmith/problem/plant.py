@@ -1,0 +1,88 @@
+"""The linear plant."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from numpy.typing import ArrayLike
+
+from gainsmith.arrays import Array
+from gainsmith.errors import InputError
+from gainsmith.problem.inputs import MAX_ENTRY, number, real_array, shaped, signal_names
+
+
+@dataclass(frozen=True, init=False, eq=False, repr=False)
+class Plant:
+    """A linear plant: `x+ = Ax + Bu`, or `dx/dt = Ax + Bu`, with `y = Cx + Du`.
+
+    Parameters
+    ----------
+    A, B
+        Shapes (n, n) and (n, m). A single input's B may be flat.
+    C, D
+        Shapes (p, n) and (p, m). Without C the output is the state; D is zero by default.
+    dt
+        Required: the sample time, or 0 for continuous time.
+    states, inputs, outputs
+        Names for reports and error messages.
+
+    Examples
+    --------
+    >>> Plant([[0, 1], [0, 0]], [0, 1], dt=0, states=["position", "speed"])
+    Plant(2 states, 1 input, continuous time)
+    """
+
+    A: Array
+    B: Array
+    dt: float
+    C: Array | None = None
+    D: Array | None = None
+    states: tuple[str, ...] | None = None
+    inputs: tuple[str, ...] | None = None
+    outputs: tuple[str, ...] | None = None
+
+    def __init__(
+        self,
+        A: ArrayLike,
+        B: ArrayLike,
+        C: ArrayLike | None = None,
+        D: ArrayLike | None = None,
+        *,
+        dt: float | None = None,
+        states: Sequence[str] | None = None,
+        inputs: Sequence[str] | None = None,
+        outputs: Sequence[str] | None = None,
+    ) -> None:
+        if dt is None:
+            raise InputError("dt is missing; give the sample time, or 0 for continuous time")
+        dt = number("dt", dt, "the sample time, or 0 for continuous time", 0.0, MAX_ENTRY)
+        A, B = real_array("A", A), real_array("B", B)
+        n = p = len(A) if A.ndim else 1
+        m = B.shape[1] if B.ndim == 2 else B.size if n == 1 else 1
+        A = shaped("A", A, (n, n), "a square matrix")
+        B = shaped("B", B, (n, m), "with one row for each state")
+        fields = self.__dict__  # Faster than the frozen class's own way to set fields.
+        fields["A"], fields["B"], fields["dt"] = A, B, dt
+        if C is not None:
+            C = real_array("C", C)
+            p = len(C) if C.ndim == 2 else C.size if n == 1 else 1
+            fields["C"] = shaped("C", C, (p, n), "with one column for each state")
+        if D is not None and ((D := real_array("D", D)).ndim or D):  # A plain 0 fits any shape.
+            fields["D"] = shaped("D", D, (p, m), "outputs by inputs")
+        if not (states is None and inputs is None and outputs is None):
+            fields["states"] = signal_names("states", states, n)
+            fields["inputs"] = signal_names("inputs", inputs, m)
+            fields["outputs"] = signal_names("outputs", outputs, p)
+
+    @property
+    def continuous(self) -> bool:
+        """Whether time is continuous."""
+        return self.dt == 0.0
+
+    def describe(self) -> str:
+        """Return the plant's size and time base in words."""
+        n, m = self.B.shape
+        time = "continuous time" if self.continuous else f"discrete time, dt = {self.dt:g}"
+        return f"{n} state{'s' * (n != 1)}, {m} input{'s' * (m != 1)}, {time}"
+
+    def __repr__(self) -> str:
+        return f"Plant({self.describe()})"
