@@ -25,10 +25,11 @@ def multiply_symmetric(a: Array, b: Array, out: Array, factor: float, keep: floa
     for top in range(0, n, height):
         end = min(top + height, n)
         multiply_transposed(a[:, top:end], b[:, :end], out[top:end, :end], factor, keep)
-        for band in range(top, end, 16):  # Bands keep the transposed accesses in the cache.
-            for i in range(top):
-                for j in range(band, min(band + 16, end)):
-                    out[i, j] = out[j, i]
+    # Mirror the diagonal blocks too: the next product would turn any skew part into an error.
+    for band in range(0, n, 16):  # Bands keep the transposed accesses in the cache.
+        for i in range(min(band + 16, n)):
+            for j in range(max(band, i + 1), min(band + 16, n)):
+                out[i, j] = out[j, i]
 
 
 @kernel
