@@ -73,16 +73,11 @@ def design(
     if max_steps is not _MAX_STEPS:
         max_steps = count("max_steps", max_steps, 1, 10**9)
 
-    def solve(report: full_state.Report | None) -> full_state.Solution:
-        if recipe is None:
-            return full_state.solve_default(problem, gain, report)
-        return full_state.solve_thoroughly(problem, gain, recipe, max_steps, report)
-
     if progress is False:
-        found = solve(None)
+        found = full_state.solve(problem, gain, recipe, max_steps, None)
     else:
         with reporting(progress, problem.shift) as report:
-            found = solve(report)
+            found = full_state.solve(problem, gain, recipe, max_steps, report)
 
     notes = [found.warning] if found.warning else []
     stable = problem.shift == 0.0 or _is_stable(problem, found.K)
@@ -93,9 +88,18 @@ def design(
         )
     for note in notes:
         warnings.warn(note, GainsmithWarning, stacklevel=2)
-    K, P, value, check, trail, _ = found
     return Result(
-        K, P, value, stable, check, problem.discount, method, plant, tuple(notes), problem, trail
+        found.K,
+        found.P,
+        found.cost,
+        stable,
+        found.check,
+        problem.discount,
+        method,
+        plant,
+        tuple(notes),
+        problem,
+        found.trail,
     )
 
 

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +30,8 @@ Report = Callable[[float, float], None]
 _IDENTITY = zeros(0, 0)
 
 
-class Solution(NamedTuple):
+@dataclass(slots=True)
+class Solution:
     """A gain that has passed its check, and the trail that led to it."""
 
     K: Array
@@ -40,18 +42,29 @@ class Solution(NamedTuple):
     warning: str | None
 
 
-def solve_default(problem: Regulator, start: Array, report: Report | None) -> Solution:
-    """Run the compiled solver, and the thorough one if the result cannot be proved."""
-    candidate = fused.solve(problem, start, report)
-    if candidate is None:
-        return solve_thoroughly(problem, start, None, 0, report)
-    trail, P, scale = candidate
-    K = trail[-1, 2:].reshape(start.shape).copy()
+def solve(
+    problem: Regulator,
+    start: Array,
+    method: Method[Evaluation] | None,
+    max_steps: int,
+    report: Report | None,
+) -> Solution:
+    """Run a named method, or else the compiled solver with the thorough one behind it."""
+    if method is not None:
+        return solve_thoroughly(problem, start, method, max_steps, report)
     initial = _IDENTITY if problem.initial is None else problem.initial
-    cost, residual, gap, unseen = quick.check(*problem[:7], K, P, initial, scale)
-    if gap < math.inf:
-        warning = unseen_mode_warning(problem.in_units(scale)) if unseen else None
-        return Solution(K, P, cost, Check(residual, gap), trail, warning)
+    K, candidate = start, None
+    for _ in (1, 2):  # A second, short run mends what single precision left.
+        candidate = fused.solve(problem, K, report, candidate)
+        if candidate is None:
+            return solve_thoroughly(problem, start, None, 0, report)
+        trail, P, scale = candidate.trail, candidate.P, candidate.scale
+        K = trail[-1, 2:].reshape(start.shape).copy()
+        cost, residual, gap, unseen = quick.check(*problem[:7], K, P, initial, scale)
+        if gap < math.inf:
+            warning = unseen_mode_warning(problem.in_units(scale)) if unseen else None
+            return Solution(K, P, cost, Check(residual, gap), trail, warning)
+        K.setflags(write=False)  # Like every other start, so that no more code is compiled.
     return solve_thoroughly(problem, start, None, 0, report, trail)
 
 

@@ -76,12 +76,13 @@ def proven_slack(
         rounding = max(rounding, noise[i] / decay[i])
         for j in range(n):
             squares += (form[i, j] * scratch[0, i]) * (form[i, j] * scratch[0, j])
-    slack = 2.0 * (math.sqrt(squares) + rounding)
+    # The Frobenius norm may overstate the residual, so the limit itself is always worth a try.
+    slack = min(2.0 * (math.sqrt(squares) + rounding), limit)
     states = scratch.reshape(scratch.size)[: n * n].reshape((n, n))
-    while 0.0 < slack <= limit < math.inf:
+    while 0.0 < slack < math.inf:
         if _is_positive(form, change, -1.0, slack, noise, states) and _is_positive(
             form, change, 1.0, slack, noise, scratch
         ):
             return slack
-        slack *= 8.0
+        slack = min(8.0 * slack, limit) if slack < limit else math.inf
     return math.inf

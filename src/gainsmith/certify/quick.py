@@ -14,9 +14,9 @@ from gainsmith.linalg.dense import (
     assign,
     cholesky,
     cholesky_solve,
+    congruence,
     fill,
     is_definite,
-    multiply_symmetric,
     norm,
     symmetrise,
 )
@@ -137,8 +137,7 @@ def _change_over_a_step(X: Array, Z: Array, continuous: bool, XZ: Array, out: Ar
         fill(out[n:], 0.0)
         multiply(X, Z, out[:n], 2.0, 0.0)
     else:
-        multiply(X, Z, XZ, 1.0, 0.0)
-        multiply_symmetric(Z, XZ, out, 1.0, 0.0)
+        congruence(Z, X, out, 1.0, 0.0, XZ)
         for i in range(n):
             for j in range(n):
                 out[i, j] -= X[i, j]
@@ -194,10 +193,8 @@ def _solve(Z: Array, adjoint: bool, continuous: bool, rhs: Array) -> bool:
     for i in range(n):
         for j in range(n):
             F[i, j] = Z[j, i] if adjoint else Z[i, j]
-    center = doubling.cayley_center(F, 0.0) if continuous else 0.0
-    if continuous:
-        doubling.prepare_cayley(F, center, pool, np.empty(n))
-    solved = doubling.solve_lyapunov(F, continuous, 0.0, center, rhs, 1e-8, pool)
+    center = doubling.prepare(F, continuous, 0.0, 1.0, pool, np.empty(n))
+    solved = doubling.solve_lyapunov(F, continuous, 0.0, center, rhs, F[:0], 1e-8, pool)
     symmetrise(rhs)
     return solved
 

@@ -9,7 +9,8 @@ All state lives in one `work` array, so a long solve can pause for progress and 
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -21,8 +22,8 @@ from gainsmith.linalg.dense import (
     assign,
     cholesky,
     cholesky_solve,
+    congruence,
     fill,
-    multiply_symmetric,
     symmetrise,
     trace,
 )
@@ -38,7 +39,8 @@ _HEAD = plan.STATE.itemsize // 8
 _SQUARES, _WIDES = 6, 4
 
 
-class Candidate(NamedTuple):
+@dataclass(slots=True)
+class Candidate:
     """An unchecked optimum. A row of `trail` is a stage: its shift, its steps and its last gain."""
 
     trail: Array
@@ -47,18 +49,26 @@ class Candidate(NamedTuple):
 
 
 def solve(
-    problem: Regulator, start: Array, report: Callable[[float, float], None] | None
+    problem: Regulator,
+    start: Array,
+    report: Callable[[float, float], None] | None,
+    earlier: Candidate | None = None,
 ) -> Candidate | None:
-    """Run the solver, or return None if it gives up. `report` hears the shift and the change."""
+    """Run the solver, or return None if it gives up. `report` hears the shift and the change.
+
+    Given an `earlier` candidate, whose gain is `start`, go on from it in double precision.
+    """
     n, m = problem.B.shape
     size = (_SQUARES + POOL_SIZE) * n * n + ((_WIDES + 1) * n + m) * m + SCRATCH_ROWS * (n + m)
     work, P, scale = np.empty(_HEAD + size), np.empty((n, n)), np.empty(n)
     work[0] = 0.0
-    capacity = 1 if n > 100 else min(16, 4096 // (n * m) + 1)
-    trail = None
+    capacity = 16 if n * m <= 256 else 1  # Larger plants pause after every step.
+    trail, steps = None, 0.0
+    if earlier is not None:
+        trail, P, steps = earlier.trail, earlier.P, earlier.trail[-1, 1]
     while True:
         rows = np.empty((capacity, 2 + n * m))
-        status, count = _advance(*problem[:7], start, work, rows, P, scale)
+        status, count = _advance(*problem[:7], start, steps, work, rows, P, scale)
         if status == _GAVE_UP:
             return None
         rows = rows[:count]
@@ -80,6 +90,7 @@ def _advance(
     continuous: bool,
     target: float,
     start: Array,
+    earlier_steps: float,
     work: Array,
     trail: Array,
     final_P: Array,
@@ -113,6 +124,9 @@ def _advance(
         rescale(B, plant_B, scale, ones)
         rescale(Q, cost_Q, inverse, inverse)
         rescale(K, start, ones, inverse)
+        if earlier_steps:
+            rescale(P, final_P, inverse, inverse)
+            plan.resume(state, target, earlier_steps)
 
     rows = 0
     while rows < len(trail):
@@ -131,16 +145,21 @@ def _advance(
             assign(wide, cross, -2.0, 0.0)
             multiply(R, K, wide, 1.0, 1.0)
             multiply_transposed(K, wide, residual, 1.0, 1.0)
+            guess = P[:0]
             if state.shift == math.inf:
                 fill(P, 0.0)
+            elif plan.rough_residual_will_do(state):
+                guess = P
             else:
                 _add_bellman_terms(residual, P, F, continuous, shift, square)
             symmetrise(residual)
             center, loose = state.center, plan.solve_tolerance(state)
             if state.single:
-                sound = solve_lyapunov(F, continuous, shift, center, residual, loose, singles)
+                sound = solve_lyapunov(
+                    F, continuous, shift, center, residual, guess, loose, singles
+                )
             else:
-                sound = solve_lyapunov(F, continuous, shift, center, residual, loose, pool)
+                sound = solve_lyapunov(F, continuous, shift, center, residual, guess, loose, pool)
         if sound:
             change = _correct(P, residual)
             assign(G, R, 1.0, 0.0)
@@ -180,8 +199,7 @@ def _add_bellman_terms(
         multiply(P, F, out, 2.0, 1.0)
         accumulate(out, P, -2.0 * shift)
     else:
-        multiply(P, F, scratch, 1.0, 0.0)
-        multiply_symmetric(F, scratch, out, math.exp(-2.0 * shift), 1.0)
+        congruence(F, P, out, math.exp(-2.0 * shift), 1.0, scratch)
         accumulate(out, P, -1.0)
 
 

@@ -23,7 +23,8 @@ STATE = np.dtype(
             "stage_steps",
             "shift",  # Of the last sound step; infinite when the annealing must begin afresh.
             "next_shift",
-            "center",  # Of the Cayley transform, in continuous time.
+            "earlier_shift",  # Of the stage before, to retreat to.
+            "center",  # Of the Cayley transform, or zero for none.
             "change",  # The last relative change of P.
             "authority",
             "padding",  # Added to Q's diagonal while annealing.
@@ -35,11 +36,9 @@ STATE = np.dtype(
     ]
 )
 
-TOLERANCE = 1e-7
-"""On the last relative change of P. Convergence is quadratic."""
-
+_TOLERANCE = 1e-6  # On the last relative change of P. Convergence is quadratic.
 _SINGLE_FROM = 10  # States from which single precision repays its conversions.
-_SHARE = 0.75
+_SHARE = 0.7
 
 _first_shift = kernel(schedule.first_shift)
 _next_shift = kernel(schedule.next_shift)
@@ -48,8 +47,15 @@ _next_shift = kernel(schedule.next_shift)
 @kernel
 def begin(state: Any, n: int, authority: float) -> None:
     """Set the state for a new run."""
-    state.shift, state.authority, state.single = math.inf, authority, n >= _SINGLE_FROM
+    state.shift = state.earlier_shift = math.inf
+    state.authority, state.single = authority, n >= _SINGLE_FROM
     state.setbacks, state.trust, state.stretch = 0.0, 1.0, 2.5
+
+
+@kernel
+def resume(state: Any, target: float, steps: float) -> None:
+    """Set the state to go on from a nearly converged gain."""
+    state.shift, state.stage_steps, state.change, state.single = target, steps, 0.0, False
 
 
 @kernel
@@ -67,10 +73,10 @@ def plan_step(
     shift, margin, fresh = state.shift, 0.0, state.shift == math.inf
     if fresh:
         shift, margin = _probe(state, F, Q, continuous, target)
-    if continuous:
-        reach = doubling.cayley_center(F, shift) - shift
-        state.center = shift + reach * (state.stretch if shift > target else 1.0)
-        doubling.prepare_cayley(F, state.center, pool, pivots)
+    state.center = 0.0
+    if continuous or not (fresh or len(F) < _SINGLE_FROM):
+        stretch = state.stretch if shift > target else 1.0
+        state.center = doubling.prepare(F, continuous, shift, stretch, pool, pivots)
     if shift == target and not fresh:
         state.next_shift = target
         return True
@@ -81,7 +87,7 @@ def plan_step(
         state.next_shift = _first_shift(growth, margin, 0.5 * margin, target)
         state.padding = _padding(Q, growth - target, state.authority, scratch)
     else:
-        state.next_shift = _next_shift(shift, state.trust * headroom, _SHARE, target)
+        state.next_shift = _next_shift(shift, state.trust * headroom, _SHARE, _SHARE, target)
     state.change, state.stage_steps = 1.0, 0.0
     return headroom > (-math.inf if fresh and not continuous else 0.0)
 
@@ -97,7 +103,7 @@ def _probe(state: Any, F: Array, Q: Array, continuous: bool, target: float) -> t
         return target, min(0.1, max(0.4 * speed, 1e-8))
     speed = size / math.sqrt(n) + cheapness or 1.0
     # The typical size is the cheaper guess, but only the norm is sure to exceed every eigenvalue.
-    return target + 1.5 * speed + (size if state.trust < 1.0 else 0.0), 0.3 * speed
+    return target + 1.5 * speed + (size if state.trust < 1.0 else 0.0), 0.15 * speed
 
 
 @kernel
@@ -112,14 +118,20 @@ def _padding(Q: Array, instability: float, authority: float, scratch: Array) -> 
 @kernel
 def solve_tolerance(state: Any) -> float:
     """Return how loosely P may be corrected without slowing the quadratic convergence."""
-    return max(0.1 * min(0.01**state.setbacks, state.change**2), 1e-6)
+    return max(0.05 * min(0.01**state.setbacks, state.change**2), 1e-6)
+
+
+@kernel
+def rough_residual_will_do(state: Any) -> bool:
+    """Return whether P is so far off that its residual can be left to single precision."""
+    return bool(state.single and state.change > 0.01 and state.center == 0.0)
 
 
 @kernel
 def set_back(state: Any, had_headroom: bool) -> None:
-    """After a failed step, retry with more care: from the last shift if that held, else afresh."""
+    """After a failed step, retry with more care: from the last shift that held, or afresh."""
     if not (had_headroom and state.next_shift < state.shift):
-        state.shift = math.inf
+        state.shift, state.earlier_shift = state.earlier_shift, math.inf
     state.setbacks += 1.0
     state.trust *= 0.4
     state.single = False
@@ -129,11 +141,13 @@ def set_back(state: Any, had_headroom: bool) -> None:
 def accept(state: Any, change: float, target: float) -> bool:
     """Record a sound step, and return whether P is as good as it will get."""
     stagnant = (0.02 if state.single else 0.7) * state.change < change < 1e-4
-    finished = change <= TOLERANCE or (stagnant and not state.single)
+    finished = change <= _TOLERANCE or (stagnant and not state.single)
     if stagnant:
         state.single = False
     if change < 0.45:  # A slow stage: fast oscillations may hide the headroom from this center.
         state.stretch = min(2.0 * state.stretch, 1e3)
+    if state.next_shift < state.shift:
+        state.earlier_shift = state.shift
     state.shift, state.change, state.trust = state.next_shift, change, 1.0
     state.stage_steps += 1.0
     return bool(finished and state.shift == target)

@@ -26,6 +26,7 @@ _MAX_FINAL_STEPS = 150
 _EASY_ROUNDS = 3
 _SCHEDULE = Schedule(
     share=0.75,
+    last_share=0.9,
     stage_tolerance=1e-3,
     final_tolerance=math.inf,  # `refine` takes over.
     max_stage_steps=3,

@@ -10,7 +10,7 @@ from gainsmith.errors import InputError
 from gainsmith.optim.schedule import discount_of
 
 _QUIET_SECONDS = 0.5
-_CLOSED = 1e-7  # About the gap at which the solvers stop.
+_CLOSED = 1e-6  # About the gap at which the solvers stop.
 
 
 class Progress(NamedTuple):

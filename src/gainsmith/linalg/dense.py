@@ -8,28 +8,11 @@ import math
 from gainsmith.arrays import Array
 from gainsmith.linalg.fortran import call
 from gainsmith.linalg.jit import kernel, reduction
-from gainsmith.linalg.product import multiply_transposed
+from gainsmith.linalg.product import multiply, multiply_transposed
 
-_PLAIN, _TRANSPOSED, _LOWER, _RIGHT = (ord(letter) for letter in "NTLR")
-_BAND = 64
-
-
-@kernel
-def multiply_symmetric(a: Array, b: Array, out: Array, factor: float, keep: float) -> None:
-    """Do `multiply_transposed` where the result is symmetric, in little over half the time."""
-    n = len(out)
-    if n < 3 * _BAND:
-        multiply_transposed(a, b, out, factor, keep)
-        return
-    height = max(_BAND, n // 128 * 16)
-    for top in range(0, n, height):
-        end = min(top + height, n)
-        multiply_transposed(a[:, top:end], b[:, :end], out[top:end, :end], factor, keep)
-    # Mirror the diagonal blocks too: the next product would turn any skew part into an error.
-    for band in range(0, n, 16):  # Bands keep the transposed accesses in the cache.
-        for i in range(min(band + 16, n)):
-            for j in range(max(band, i + 1), min(band + 16, n)):
-                out[i, j] = out[j, i]
+_PLAIN, _TRANSPOSED, _LOWER, _UPPER, _RIGHT = (ord(letter) for letter in "NTLUR")
+_TRIANGLE_FROM = 160
+_TINY = 3  # Up to this size, calling LAPACK takes longer than the work.
 
 
 @kernel
@@ -70,6 +53,26 @@ def symmetrise(a: Array) -> None:
 
 
 @kernel
+def congruence(C: Array, X: Array, out: Array, factor: float, keep: float, scratch: Array) -> None:
+    """Set `out = factor C'XC + keep out` for a symmetric X, which may be `out`."""
+    rows, columns = C.shape
+    if rows < _TRIANGLE_FROM:
+        multiply(X, C, scratch, 1.0, 0.0)
+        multiply_transposed(C, scratch, out, factor, keep)
+        return
+    # With X = L + L', the triangular product L C takes half the time.
+    assign(scratch, C, 1.0, 0.0)
+    for i in range(rows):
+        X[i, i] *= 0.5
+    shape = (_RIGHT, _UPPER, _PLAIN, _PLAIN, columns, rows)
+    call("?trmm", shape + (X.dtype.type(2), X, rows, scratch, columns))  # noqa: RUF005
+    for i in range(rows):
+        X[i, i] *= 2.0
+    multiply_transposed(C, scratch, out, factor, keep)
+    symmetrise(out)
+
+
+@kernel
 def trace(a: Array) -> float:
     """Return the sum of the diagonal."""
     total = 0.0
@@ -107,15 +110,35 @@ def norm(a: Array) -> float:
 @kernel
 def cholesky(a: Array) -> bool:
     """Overwrite the upper triangle with U, where a = U'U. False unless `a` is positive definite."""
+    if len(a) <= _TINY:
+        return _tiny_cholesky(a)
     if call("dpotrf", (_LOWER, len(a), a, a.strides[0] // a.itemsize)) != 0:
         return False
     return math.isfinite(trace(a))  # Not every LAPACK reports a NaN.
 
 
 @kernel
+def _tiny_cholesky(a: Array) -> bool:
+    n = len(a)
+    for k in range(n):
+        if not 0.0 < a[k, k] < math.inf:
+            return False
+        inverse = 1.0 / math.sqrt(a[k, k])
+        for j in range(k, n):
+            a[k, j] *= inverse
+        for i in range(k + 1, n):
+            for j in range(i, n):
+                a[i, j] -= a[k, i] * a[k, j]
+    return True
+
+
+@kernel
 def cholesky_solve(factor: Array, rhs: Array) -> None:
     """Overwrite `rhs` with `(U'U)^-1 rhs`, given U from `cholesky`."""
     rows, columns = rhs.shape
+    if rows == 1:
+        assign(rhs, rhs, 1.0 / factor[0, 0] ** 2, 0.0)
+        return
     for side in (_TRANSPOSED, _PLAIN):
         call(
             "dtrsm", (_RIGHT, _LOWER, side, _PLAIN, columns, rows, 1.0, factor, rows, rhs, columns)

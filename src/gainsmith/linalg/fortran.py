@@ -11,7 +11,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
 
-_BLAS = ("sgemm", "dgemm", "dtrsm")
+_BLAS = ("sgemm", "dgemm", "strmm", "dtrmm", "dtrsm")
 _LAPACK = ("dpotrf", "dgebal", "dgees")
 
 for _module, _names in (("cython_blas", _BLAS), ("cython_lapack", _LAPACK)):
@@ -38,7 +38,10 @@ def emit_call(builder: Any, routine: str, arguments: list[Any]) -> None:
 
 @intrinsic(prefer_literal=True)
 def call(typing_context: Any, routine: Any, arguments: Any) -> Any:
-    """`call("dpotrf", (arguments...))` returns LAPACK's INFO, which the arguments leave out."""
+    """`call("dpotrf", (arguments...))` returns LAPACK's INFO, which the arguments leave out.
+
+    A "?" in the name stands for the precision of the arrays.
+    """
     if not isinstance(routine, types.StringLiteral):
         return None
 
@@ -50,7 +53,8 @@ def call(typing_context: Any, routine: Any, arguments: Any) -> Any:
             for kind, value in zip(arguments, cgutils.unpack_tuple(builder, values[1]), strict=True)
         ]
         info = cgutils.alloca_once_value(builder, cgutils.int32_t(0))
-        name = routine.literal_value
+        single = any(getattr(kind, "dtype", None) == types.float32 for kind in arguments)
+        name = routine.literal_value.replace("?", "s" if single else "d")
         emit_call(builder, name, [*passed, info] if name in _LAPACK else passed)
         return builder.load(info)
 

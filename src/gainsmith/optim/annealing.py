@@ -19,6 +19,8 @@ class Schedule:
 
     share: float = 0.5
     """The share of the headroom that each new stage uses up."""
+    last_share: float = 0.95
+    """The share that the last stage may use. Below 1, it never starts on the boundary."""
     stage_tolerance: float = 0.1
     final_tolerance: float = 1e-8
     max_steps: int = 100_000
@@ -84,7 +86,7 @@ def anneal(
 def _lower_shift(objective: Objective[P], point: P, target: float, schedule: Schedule) -> P | None:
     headroom = point.headroom
     for _ in range(_MAX_RETREATS):
-        shift = next_shift(point.shift, headroom, schedule.share, target)
+        shift = next_shift(point.shift, headroom, schedule.share, schedule.last_share, target)
         if not (
             shift < point.shift and headroom > schedule.least_headroom * (point.shift - target)
         ):

@@ -6,9 +6,6 @@ while its growth rate is below the shift; the difference is its headroom.
 
 import math
 
-# The last stage may use up this share of the headroom, so never starts on the boundary.
-_LAST_SHARE = 0.9
-
 
 def shift_of(discount: float) -> float:
     """Return the shift that applies a discount."""
@@ -25,6 +22,8 @@ def first_shift(growth: float, margin: float, clearance: float, target: float) -
     return target if growth < target - clearance else max(target, growth + margin)
 
 
-def next_shift(shift: float, headroom: float, share: float, target: float) -> float:
-    """Use up a share of the headroom, or go to the target once that is safely in reach."""
-    return target if shift - target <= _LAST_SHARE * headroom else shift - share * headroom
+def next_shift(
+    shift: float, headroom: float, share: float, last_share: float, target: float
+) -> float:
+    """Use up a share of the headroom, or go to the target if `last_share` of it reaches there."""
+    return target if shift - target <= last_share * headroom else shift - share * headroom

@@ -41,7 +41,8 @@ class Backtracking:
         if not 0.0 < slope < math.inf:
             return None
         # A first step that would take the cost to zero is of the right order in any units.
-        size = min(self.largest, 2.0 * last.size if last else (abs(point.cost) or slope) / slope)
+        first = math.ldexp(1.0, math.frexp(abs(point.cost) / slope)[1])
+        size = min(self.largest, 2.0 * last.size if last else first)
         while size * slope > max(point.cost_error, EPS * abs(point.cost), 1e-300):
             trial = objective.at(point.parameters + size * move.vector, point.shift)
             if trial.cost < point.cost - self.sufficient * size * slope:

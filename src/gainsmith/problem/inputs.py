@@ -19,15 +19,17 @@ def real_array(name: str, value: Any) -> Array:
     """Return a finite, read-only float64 copy with at most two axes."""
     if type(value) is not np.ndarray or value.dtype is not _DOUBLE:
         value = _real_values(name, value)
-    size = value.size
-    if value.ndim > 2 or not 0 < size <= MAX_SIZE:
         _check_shape(name, value.shape)
-    array: Array = value.astype(_DOUBLE, "C")
+        value = value.astype(_DOUBLE)
+    size, shape = value.size, value.shape
+    if len(shape) > 2 or not 0 < size <= MAX_SIZE:
+        _check_shape(name, shape)
+    # An array over bytes is a row-major copy that nothing can change.
+    array: Array = np.ndarray(shape, _DOUBLE, value.tobytes())
     # The norm screens NaN, infinity and size at once. On small plants NumPy's overhead shows.
     norm = math.hypot(*array.ravel().tolist()) if size <= 25 else np.vdot(array, array) ** 0.5
     if not norm <= MAX_ENTRY:
         _check_entries(name, array)
-    array.setflags(write=False)
     return array
 
 
@@ -96,9 +98,10 @@ def shaped(name: str, array: Array, shape: tuple[int, int], meaning: str) -> Arr
 
 def number(name: str, value: Any, expected: str, low: float, high: float) -> float:
     """Return a real scalar that lies between `low` and `high`, inclusive."""
-    if isinstance(value, np.ndarray) and value.size == 1:
-        value = value.item()
-    is_real = isinstance(value, (float, int, Real))  # The quick types first.
+    is_real = isinstance(value, (float, int))  # The usual types skip the slower tests.
+    if not is_real:
+        value = value.item() if isinstance(value, np.ndarray) and value.size == 1 else value
+        is_real = isinstance(value, Real)
     if not (is_real and low <= value <= high):
         raise InputError(f"{name} is {value!r:.60}; expected {expected}")
     return float(value)

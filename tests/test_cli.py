@@ -1,0 +1,125 @@
+import io
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from gainsmith.cli.main import main
+
+PROBLEM = {"A": [[0, 1], [0, 0]], "B": [[0], [1]], "Q": [[1, 0], [0, 1]], "R": 1, "dt": 0}
+TEXT, GAIN = json.dumps(PROBLEM, indent=1), [1, np.sqrt(3)]
+
+
+def npz(**arrays):
+    np.savez_compressed(buffer := io.BytesIO(), **arrays)
+    return buffer.getvalue()
+
+
+def changed(**values):
+    return json.dumps(PROBLEM | values).encode()
+
+
+@pytest.fixture
+def run(tmp_path, capsys):
+    def run(name, content, *options):
+        (tmp_path / name).write_bytes(content)
+        code = main(["design", str(tmp_path / name), *options])
+        return code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("p.json", TEXT.encode()),
+        ("P.JSON", TEXT.replace("\n", "\r\n").encode("utf-8-sig")),
+        ("p.json", TEXT.encode("utf-16")),
+        ("p.json", changed(B=[0, 1], Q=1, N=None, comment="a double integrator")),
+        ("p.npz", npz(**PROBLEM, states=["position", "speed"])),
+    ],
+    ids=["plain", "windows", "utf-16", "shorthand", "npz"],
+)
+def test_files_as_people_save_them(run, name, content):
+    code, out, _ = run(name, content, "--json")
+    assert code == 0
+    assert json.loads(out)["K"][0] == pytest.approx(GAIN, rel=1e-10)
+    assert json.loads(out)["stable"] is True
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("p.json", b"", "the file is empty"),
+        ("p.json", TEXT[:30].encode(), "line 7"),
+        ("p.json", b"[1, 2]", "one JSON object"),
+        ("p.json", b"[" * 10**5, "not valid JSON"),
+        ("p.json", b'{"A": 1, "A": 2}', "'A' appears twice"),
+        ("p.json", b'{"note": "\xe9"}', "save the file as UTF-8"),
+        ("p.json", changed(dt=None), "dt is missing"),
+        ("p.json", changed(Q=None), "Q missing"),
+        ("p.json", changed(Q=[1, 2, 3]), "Q has shape (3,)"),
+        ("p.json", changed(B=[0, float("nan")]), "B[1] is NaN"),
+        ("p.json", changed(gamma=0.9), "rename it 'discount'"),
+        ("p.json", changed(Discont=0.9), "rename it 'discount'"),
+        ("p.npz", npz(**PROBLEM)[:200], "cannot be read"),
+        ("p.npz", npz(A=np.array([print], dtype=object)), "A cannot be read"),
+        ("p.txt", b"1", "expected .json or .npz"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_files_exit_2_and_name_the_cause(run, name, content, cause):
+    code, out, err = run(name, content)
+    assert (code, out) == (2, "")
+    assert name in err
+    assert cause in err
+
+
+def test_other_exit_codes(run):
+    assert run("p.json", changed(B=[1, 0]))[0] == 3
+    assert run("p.json", changed(), "--method", "gradient", "--max-steps", "1")[0] == 4
+    assert run("p.json", changed(), "--example", "paper")[0] == 2
+    assert main(["design", "--metod", "x"]) == main(["design", "absent.json"]) == 2
+
+
+def test_an_unstable_optimum_is_flagged(run):
+    code, out, err = run("p.json", changed(A=[[2, 1], [0, 0]], dt=1), "--discount", "0.1")
+    assert code == 0
+    assert "NOT STABLE" in out
+    assert "warning: the optimum at discount 0.1" in err
+
+
+def test_names_stay_text(run):
+    _, out, _ = run("p.json", changed(states=["[bold]x", "[/y]"], inputs=[":smile:"]))
+    assert all(text in out for text in ("[bold]x", "[/y]", ":smile:", "u = -K x", "1.73205"))
+
+
+@pytest.mark.parametrize(("name", "shown"), [("paper", "128.616717"), ("cartpole", "-3.16228")])
+def test_examples(name, shown, capsys):
+    assert main(["design", "--example", name]) == 0
+    assert shown in capsys.readouterr().out
+
+
+def python(code, **environment):
+    command = [sys.executable, "-c", code]
+    return subprocess.run(
+        command, env=os.environ | environment, capture_output=True, text=True, check=True
+    )
+
+
+def test_help_does_not_load_numba():
+    code = "import sys, gainsmith.cli.main as m; m.main(['design', '--help']); print(*sys.modules)"
+    loaded = python(code).stdout.split()
+    assert "cyclopts" in loaded
+    assert "numba" not in loaded
+
+
+def test_only_the_first_run_compiles_whatever_the_size(tmp_path):
+    code = "import gainsmith as gs, numpy; I = numpy.eye({}); gs.{}(I, I, I, I)"
+    first = python(code.format(2, "lqr"), NUMBA_CACHE_DIR=str(tmp_path))
+    second = python(code.format(200, "dlqr"), NUMBA_CACHE_DIR=str(tmp_path))
+    assert (first.stdout, first.stderr.count("the first run compiles")) == ("", 1)
+    assert second.stderr == ""
