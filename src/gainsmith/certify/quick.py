@@ -49,8 +49,12 @@ def check(
     """
     n, m = B.shape
     size = n + m
-    forms, blocks = np.empty((3, size, size)), np.empty((2, n, size))
-    form, change, scratch, Z, XZ = forms[0], forms[1], forms[2], blocks[0], blocks[1]
+    form, Z = np.empty((size, size)), np.empty((n, size))
+    # The Lyapunov solver borrows this memory, at times when its other tenants are idle.
+    shared = np.empty(max(2 * form.size + Z.size, (doubling.POOL_SIZE + 1) * n * n))
+    forms = shared[: 2 * form.size].reshape((2, size, size))
+    change, scratch, XZ = forms[0], forms[1], shared[len(shared) - Z.size :].reshape(Z.shape)
+    pool = shared[: (doubling.POOL_SIZE + 1) * n * n].reshape((doubling.POOL_SIZE + 1, n, n))
     P, inputs, vectors = np.empty((n, n)), np.empty((2, m, size)), np.zeros((5, size))
     inverse, reach, noise, decay = vectors[0], vectors[1], vectors[2], vectors[3]
     U, effort = inputs[0], inputs[1]  # The input is U (x, v).
@@ -107,17 +111,16 @@ def check(
         X, decay = np.zeros((n, n)), vectors[4]
         for i in range(n):
             X[i, i] = decay[i]
-        if _solve(Z, _NO, continuous, X):
+        if _solve(Z, _NO, continuous, X, 1e-3, pool):
             _change_over_a_step(X, Z, continuous, XZ, change)
             slack = proven_slack(form, change, noise, decay, P, X, 1e-60, scratch)
     if slack == math.inf or not _gain_is_sharp(U, form, scratch, P, reach, continuous):
         return math.nan, residual, math.inf, False
-    square = scratch.reshape(size * size)[: n * n].reshape((n, n))
-    assign(square, X, 1.0, 0.0)
-    if not cholesky(square):
+    assign(pool[0], X, 1.0, 0.0)
+    if not cholesky(pool[0]):
         return math.nan, residual, math.inf, False
     cost, spread = _expectation(P, initial, scale), _expectation(X, initial, scale)
-    unseen = not definite and _may_hide_mode(Z, form, P, continuous, square)
+    unseen = not definite and _may_hide_mode(Z, form, P, continuous, X, pool)
     return cost, residual, 2.0 * slack * spread, unseen
 
 
@@ -186,21 +189,25 @@ def _expectation(X: Array, initial: Array, scale: Array) -> float:
 
 
 @entry
-def _solve(Z: Array, adjoint: bool, continuous: bool, rhs: Array) -> bool:
+def _solve(
+    Z: Array, adjoint: bool, continuous: bool, rhs: Array, tolerance: float, pool: Array
+) -> bool:
     """Overwrite `rhs` with the solution of the loop's Lyapunov equation, or the adjoint one."""
     n = len(Z)
-    F, pool = np.empty((n, n)), np.empty((doubling.POOL_SIZE, n, n))
+    F = pool[doubling.POOL_SIZE]
     for i in range(n):
         for j in range(n):
             F[i, j] = Z[j, i] if adjoint else Z[i, j]
     center = doubling.prepare(F, continuous, 0.0, 1.0, pool, np.empty(n))
-    solved = doubling.solve_lyapunov(F, continuous, 0.0, center, rhs, F[:0], 1e-8, pool)
+    solved = doubling.solve_lyapunov(F, continuous, 0.0, center, rhs, F[:0], tolerance, pool)
     symmetrise(rhs)
     return solved
 
 
 @entry
-def _may_hide_mode(Z: Array, form: Array, P: Array, continuous: bool, gramian: Array) -> bool:
+def _may_hide_mode(
+    Z: Array, form: Array, P: Array, continuous: bool, gramian: Array, pool: Array
+) -> bool:
     """Screen for an unstable mode that the cost does not see.
 
     With Y the loop's controllability Gramian for `B G^-1 B'`, such a mode gives YP eigenvalue 1.
@@ -215,8 +222,7 @@ def _may_hide_mode(Z: Array, form: Array, P: Array, continuous: bool, gramian: A
     cholesky(G)
     cholesky_solve(G, reach)
     multiply(Z[:, n:], reach, gramian, 1.0, 0.0)
-    if not _solve(Z, _YES, continuous, gramian):
+    if not _solve(Z, _YES, continuous, gramian, 1e-8, pool):
         return True
-    pool = np.empty((3, n, n))
     multiply(gramian, P, pool[2], 1.0, 0.0)
     return not doubling.estimate_headroom(pool[2], _NO, 0.0, 0.0, 1e-5, pool) > 1e-5

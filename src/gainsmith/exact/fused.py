@@ -63,21 +63,23 @@ def solve(
     work, P, scale = np.empty(_HEAD + size), np.empty((n, n)), np.empty(n)
     work[0] = 0.0
     capacity = 16 if n * m <= 256 else 1  # Larger plants pause after every step.
-    trail, steps = None, 0.0
+    parts, steps = [], 0.0
     if earlier is not None:
-        trail, P, steps = earlier.trail, earlier.P, earlier.trail[-1, 1]
+        parts, P, steps = [earlier.trail], earlier.P, earlier.trail[-1, 1]
     while True:
         rows = np.empty((capacity, 2 + n * m))
         status, count = _advance(*problem[:7], start, steps, work, rows, P, scale)
         if status == _GAVE_UP:
             return None
-        rows = rows[:count]
-        trail = rows if trail is None else np.vstack([trail[trail[:, 0] > rows[0, 0]], rows])
+        if parts:  # Drop the stages that these continue or replace.
+            parts = [kept for part in parts if len(kept := part[: np.sum(part[:, 0] > rows[0, 0])])]
+        parts.append(rows[:count])
         if report is not None:
             state = work[:_HEAD].view(plan.STATE)[0]
             report(state["shift"], state["change"])
         if status == _CONVERGED:
-            return Candidate(trail, P, scale)
+            del work
+            return Candidate(parts[0] if len(parts) == 1 else np.vstack(parts), P, scale)
 
 
 @entry
@@ -148,7 +150,7 @@ def _advance(
             guess = P[:0]
             if state.shift == math.inf:
                 fill(P, 0.0)
-            elif plan.rough_residual_will_do(state):
+            elif not continuous and plan.rough_residual_will_do(state):
                 guess = P
             else:
                 _add_bellman_terms(residual, P, F, continuous, shift, square)

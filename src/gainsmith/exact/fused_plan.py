@@ -100,7 +100,7 @@ def _probe(state: Any, F: Array, Q: Array, continuous: bool, target: float) -> t
     cheapness = math.sqrt(abs(trace(Q)) / n * state.authority)
     if not continuous:
         speed = math.sqrt(max(size * size - 2.0 * trace(F) + n, 0.0) / n) + cheapness
-        return target, min(0.1, max(0.4 * speed, 1e-8))
+        return target, min(0.1, max(0.2 * speed, 1e-8))
     speed = size / math.sqrt(n) + cheapness or 1.0
     # The typical size is the cheaper guess, but only the norm is sure to exceed every eigenvalue.
     return target + 1.5 * speed + (size if state.trust < 1.0 else 0.0), 0.15 * speed
@@ -118,13 +118,15 @@ def _padding(Q: Array, instability: float, authority: float, scratch: Array) -> 
 @kernel
 def solve_tolerance(state: Any) -> float:
     """Return how loosely P may be corrected without slowing the quadratic convergence."""
-    return max(0.05 * min(0.01**state.setbacks, state.change**2), 1e-6)
+    expected = state.change**2
+    last = 1e-12 / expected if state.single else 0.0  # A last, small correction needs few digits.
+    return max(0.05 * min(0.01**state.setbacks, expected), min(last, 1e-3), 1e-6)
 
 
 @kernel
 def rough_residual_will_do(state: Any) -> bool:
     """Return whether P is so far off that its residual can be left to single precision."""
-    return bool(state.single and state.change > 0.01 and state.center == 0.0)
+    return bool(state.single and state.change > 0.01)
 
 
 @kernel
