@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 
+import gainsmith as gs
 from gainsmith.cli.main import main
 
 PROBLEM = {"A": [[0, 1], [0, 0]], "B": [[0], [1]], "Q": [[1, 0], [0, 1]], "R": 1, "dt": 0}
@@ -65,6 +66,13 @@ def test_files_as_people_save_them(run, name, content):
         ("p.json", changed(B=[0, float("nan")]), "B[1] is NaN"),
         ("p.json", changed(gamma=0.9), "rename it 'discount'"),
         ("p.json", changed(Discont=0.9), "rename it 'discount'"),
+        ("p.json", changed(discount_factor=0.9), "rename it 'discount'"),
+        ("p.json", changed(E=[[1, 0], [0, 2]]), "descriptor system"),
+        ("p.json", changed(Bw=[0, 1]), "two costs"),
+        ("p.json", changed(terms="PI"), "terms does not apply"),
+        ("p.json", changed(structure="fixed-order"), "order missing"),
+        ("p.json", changed(B=[[[0], [1]], [[0], [2]]]), "set objective"),
+        ("p.json", changed(B=[[[0], [1]], [[0]]], objective="mean"), "in plant 1, B has shape"),
         ("p.npz", npz(**PROBLEM)[:200], "cannot be read"),
         ("p.npz", npz(A=np.array([print], dtype=object)), "A cannot be read"),
         ("p.txt", b"1", "expected .json or .npz"),
@@ -97,7 +105,38 @@ def test_names_stay_text(run):
     assert all(text in out for text in ("[bold]x", "[/y]", ":smile:", "u = -K x", "1.73205"))
 
 
-@pytest.mark.parametrize(("name", "shown"), [("paper", "128.616717"), ("cartpole", "-3.16228")])
+@pytest.mark.parametrize("form", ["json", "npz"])
+@pytest.mark.parametrize(
+    ("keys", "structure"),
+    [
+        (
+            {"mask": [[False, True]], "fixed": [[2, 0]], "upper": 1},
+            gs.StateFeedback([0, 1], [2, 0], (None, 1)),
+        ),
+        ({"structure": "output", "C": [[1, 1]], "integral": [0]}, gs.OutputFeedback(integral=[0])),
+        ({"structure": "pid", "C": [[1, 0]], "filter_time": 0.05}, gs.PID(filter_time=0.05)),
+        ({"structure": "fixed-order", "C": [[1, 0]], "order": 1}, gs.FixedOrder(1)),
+    ],
+)
+def test_structures_from_files(run, form, keys, structure):
+    values = PROBLEM | keys | {"delay": 0.05, "starts": 2}
+    file = f"p.{form}", json.dumps(values).encode() if form == "json" else npz(**values)
+    plant = gs.Plant(PROBLEM["A"], PROBLEM["B"], keys.get("C"), dt=0, delay=0.05)
+    expected = gs.design(plant, gs.Cost(1, 1), structure, starts=2)
+    printed = json.loads(run(*file, "--json")[1], parse_constant=pytest.fail)
+    assert printed["K"] == expected.K.tolist()
+    assert all(text in run(*file)[1] for text in ("a local optimum", "Pade", "Full-state bound"))
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [
+        ("paper", "128.616717"),
+        ("cartpole", "-3.16228"),
+        ("tank", "341.04166"),
+        ("cartpole-family", "13330.9847"),
+    ],
+)
 def test_examples(name, shown, capsys):
     assert main(["design", "--example", name]) == 0
     assert shown in capsys.readouterr().out

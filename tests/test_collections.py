@@ -14,10 +14,10 @@ CASES = sorted((Path(__file__).parent / "data" / "lqr_cases").glob("*.json"))
 MESSAGES = {
     "indefinite_Q": "Q is indefinite.*unbounded below",
     "indefinite_cross_term": "N is so large.*unbounded below",
-    "nonholonomic_sideways_mode": "mode 1, in states 0 and 1, cannot be reached",
+    "nonholonomic_sideways_mode": "eigenvalue 1, in states 0 and 1, cannot be reached",
     "singular_R_continuous": "input 1 costs nothing",
-    "undetectable_marginal_mode": "mode 0, in state 0, is on the stability boundary",
-    "unstabilisable_discrete": "mode 1.25, in states 0 and 2, cannot be reached",
+    "undetectable_marginal_mode": "eigenvalue 0, in state 0, is on the stability boundary",
+    "unstabilisable_discrete": "eigenvalue 1.25, in states 0 and 2, cannot be reached",
     "darex_1_02": "unbounded below",
     "darex_1_04": "unbounded below",
     "carex_2_05": "oscillation at 1 rad per unit time is free",

@@ -67,7 +67,7 @@ def test_inputs_are_neither_modified_nor_shared():
         (lambda: gs.Plant([[0, 1], [0]], B, dt=0), "A is ragged"),
         (lambda: gs.Plant([], B, dt=0), "A is empty"),
         (lambda: gs.Plant([[0, 1, 2], [0, 1, 2]], B, dt=0), r"\(2, 3\); expected \(2, 2\)"),
-        (lambda: gs.Plant(A, [[0, 1]], dt=0), r"B has shape \(1, 2\).*one row for each state"),
+        (lambda: gs.Plant(A, [[0, 1]], dt=0), r"B .* expected \(2, 1\).*transposed"),
         (lambda: gs.Plant(A, B, [[1, 0, 0]], dt=0), r"C has shape \(1, 3\); expected \(1, 2\)"),
         (lambda: gs.Plant(A, B, dt=0, states=["x"]), "a list of 2 names"),
         (lambda: gs.Plant(sparse.eye_array(10**5), B, dt=0), "the limit is 10,000"),

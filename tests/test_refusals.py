@@ -68,7 +68,9 @@ def test_a_weak_link_is_not_a_missing_one(dt, link):
 @pytest.mark.parametrize("method", ["auto", "gradient"])
 def test_messages_use_the_names_given(method):
     plant = gs.Plant(np.diag([0.5, 2]), [1, 0], dt=1, states=["level", "heat"])
-    with pytest.raises(gs.InfeasibleError, match=r"mode 2, in state 1 \(heat\),.* discount 0.5"):
+    with pytest.raises(
+        gs.InfeasibleError, match=r"eigenvalue 2, in state 1 \(heat\),.* discount 0.5"
+    ):
         gs.design(plant, UNIT, discount=0.5, method=method)
 
 
@@ -80,12 +82,18 @@ def test_messages_use_the_names_given(method):
         ([[1, 0], [1, 0]], 1, [1, 0], 1, "input 1 costs nothing and moves nothing"),
         ([[1, 2], [1, 2]], 1, 0, 1, "inputs 0 and 1 costs nothing and moves nothing"),
         (np.eye(2), [1, 0], 0, 1, "costs nothing, and no one stabilising gain is optimal"),
+        (np.eye(2), 1, -1, 1, "R is indefinite.*unbounded below"),
         (np.eye(2), 1, -9, 1, "R is indefinite.*unbounded below"),
     ],
 )
 def test_inputs_without_a_price(B, Q, R, dt, message):
     with pytest.raises(gs.InfeasibleError, match=message):
         gs.design(gs.Plant([[0.5, 1], [0, 0.3]], B, dt=dt), gs.Cost(Q, R))
+
+
+def test_a_constant_state_is_named_in_the_warning():
+    with pytest.warns(gs.GainsmithWarning, match="as any gain must: the mode at eigenvalue 1"):
+        gs.design(gs.Plant(np.diag([1, 0.5]), [0, 1], dt=1), UNIT, discount=0.99)
 
 
 def test_beyond_the_working_precision_is_not_called_impossible():

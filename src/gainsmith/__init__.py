@@ -10,7 +10,7 @@ _EXPORTS = {
     "api.design": ("design",),
     "api.evaluate": ("evaluate", "Assessment"),
     "api.lqr": ("lqr", "dlqr"),
-    "api.result": ("Result", "Stage"),
+    "api.result": ("PIDGains", "PlantRow", "Result", "Stage"),
     "certify.bounds": ("Check",),
     "errors": (
         "GainsmithError",
@@ -20,7 +20,10 @@ _EXPORTS = {
         "NotFoundError",
     ),
     "io.progress": ("Progress",),
-    "problem.cost": ("Cost",),
+    "policies.reduce": ("Controller",),
+    "policies.structures": ("FixedOrder", "OutputFeedback", "PID", "StateFeedback"),
+    "problem.cost": ("Cost", "H2"),
+    "problem.ensemble": ("Ensemble",),
     "problem.plant": ("Plant",),
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
@@ -32,6 +35,8 @@ if TYPE_CHECKING:
     from gainsmith.api.evaluate import evaluate as evaluate
     from gainsmith.api.lqr import dlqr as dlqr
     from gainsmith.api.lqr import lqr as lqr
+    from gainsmith.api.result import PIDGains as PIDGains
+    from gainsmith.api.result import PlantRow as PlantRow
     from gainsmith.api.result import Result as Result
     from gainsmith.api.result import Stage as Stage
     from gainsmith.certify.bounds import Check as Check
@@ -41,7 +46,14 @@ if TYPE_CHECKING:
     from gainsmith.errors import InputError as InputError
     from gainsmith.errors import NotFoundError as NotFoundError
     from gainsmith.io.progress import Progress as Progress
+    from gainsmith.policies.reduce import Controller as Controller
+    from gainsmith.policies.structures import PID as PID
+    from gainsmith.policies.structures import FixedOrder as FixedOrder
+    from gainsmith.policies.structures import OutputFeedback as OutputFeedback
+    from gainsmith.policies.structures import StateFeedback as StateFeedback
+    from gainsmith.problem.cost import H2 as H2
     from gainsmith.problem.cost import Cost as Cost
+    from gainsmith.problem.ensemble import Ensemble as Ensemble
     from gainsmith.problem.plant import Plant as Plant
 
 

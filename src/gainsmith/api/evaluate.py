@@ -6,20 +6,30 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gainsmith.api.structured import Posed, pose
 from gainsmith.arrays import Array, ComplexArray
+from gainsmith.certify.confirm import confirm, poles_of
 from gainsmith.errors import InputError, NotFoundError
 from gainsmith.exact.full_state import Evaluation, Weighted
 from gainsmith.exact.precise import evaluate_precisely
+from gainsmith.exact.search import Search
+from gainsmith.exact.static_gain import GRADIENT
 from gainsmith.linalg.balance import find_units
 from gainsmith.optim.schedule import discount_of
-from gainsmith.problem.cost import Cost
+from gainsmith.policies.entries import entries_of
+from gainsmith.policies.reduce import noise_paths
+from gainsmith.policies.structures import Structure
+from gainsmith.problem.cost import H2, Cost
+from gainsmith.problem.ensemble import Ensemble
 from gainsmith.problem.plant import Plant
-from gainsmith.problem.regulator import regulator
+from gainsmith.problem.regulator import Regulator, regulator
+
+_HOPELESS = "the loop is too ill-conditioned for its cost to be computed"
 
 
 @dataclass(frozen=True, eq=False)
 class Assessment:
-    """A gain's performance under `u = -K x`.
+    """A gain's performance. For an ensemble, P and the poles have an entry for each plant.
 
     Attributes
     ----------
@@ -40,8 +50,19 @@ class Assessment:
     poles: ComplexArray
 
 
-def evaluate(plant: Plant, cost: Cost, K: ArrayLike, *, discount: float = 1.0) -> Assessment:
-    """Return the cost, its gradient and the stability of the loop `u = -K x`.
+def evaluate(
+    plant: Plant | Ensemble,
+    cost: Cost | H2,
+    K: ArrayLike,
+    structure: Structure | None = None,
+    *,
+    discount: float = 1.0,
+    sample_time: float | None = None,
+) -> Assessment:
+    """Return the cost of any gain, its gradient, and the stability of its loop.
+
+    The other arguments are those of `design`. K is laid out as in a result for that structure,
+    whose mask and bounds are not applied.
 
     Examples
     --------
@@ -50,10 +71,42 @@ def evaluate(plant: Plant, cost: Cost, K: ArrayLike, *, discount: float = 1.0) -
     >>> round(at.cost, 6), at.gradient.round(6), at.stable
     (1.949911, array([[-3.321802]]), True)
     """
-    problem = regulator(plant, cost, discount)
     if K is None:
-        raise InputError("K is None; expected a gain, inputs by states")
-    gain = problem.gain("K", K)
+        raise InputError("K is None; expected a gain")
+    plain = isinstance(plant, Plant) and plant.delay is None and sample_time is None
+    if plain and isinstance(plant, Plant) and isinstance(cost, Cost) and structure is None:
+        problem = regulator(plant, cost, discount)
+        return _full_state(problem, problem.gain("K", K))
+    posed = pose(plant, cost, structure, discount, 0.0, sample_time)
+    with np.errstate(all="ignore"):
+        return _structured(posed, posed.gain("K", K), isinstance(plant, Ensemble))
+
+
+def _structured(posed: Posed, K: Array, stacked: bool) -> Assessment:
+    system, goal = posed.reduced.system, posed.goal
+    search = Search(system, entries_of(K.shape, None, None, None), goal, "auto", 0)
+    loops, parameters = search.loops, K.ravel()
+    growth = loops.close(parameters)[3]
+    if growth == math.inf:
+        raise InputError("I + K D is singular, so the loop through the feedthrough has no solution")
+    poles, P = poles_of(system, K)[0], np.full(system.A.shape, np.nan)
+    value, gradient = math.inf, K * np.nan
+    if growth < goal.shift and not noise_paths(system, K != 0.0).any():
+        costs, gradients, _ = loops.measure(
+            parameters, search.cost, goal.shift, GRADIENT, goal.worst
+        )
+        costs += system.constant
+        confirmed = confirm(system, K, goal.shift, goal.shift, loops.scale, costs)
+        if confirmed is None:
+            raise NotFoundError(_HOPELESS)
+        value, P = goal.combined(confirmed.costs), confirmed.P
+        gradient = gradients[costs.argmax() if goal.worst else 0].reshape(K.shape)
+    return Assessment(
+        value, gradient, P if stacked else P[0], growth < 0.0, poles if stacked else poles[0]
+    )
+
+
+def _full_state(problem: Regulator, gain: Array) -> Assessment:
     scale = find_units(*problem[:4], problem.continuous).scale
     with np.errstate(all="ignore"):
         point = Evaluation(Weighted(problem, scale), gain, problem.shift)
@@ -65,7 +118,7 @@ def evaluate(plant: Plant, cost: Cost, K: ArrayLike, *, discount: float = 1.0) -
             return Assessment(point.cost, point.gradient, point.P, stable, poles)
         precise = evaluate_precisely(problem.in_units(scale), gain / scale)
         if precise is None:
-            raise NotFoundError("the loop is too ill-conditioned for its cost to be computed")
+            raise NotFoundError(_HOPELESS)
         P = precise.P.high * np.outer(scale, scale)
         return Assessment(precise.cost, precise.gradient / scale, P, stable, poles)
 

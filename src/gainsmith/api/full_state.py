@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from gainsmith.api.result import stages
+from gainsmith.api.result import Stage
 from gainsmith.arrays import Array
 from gainsmith.certify import quick, thorough
 from gainsmith.certify.bounds import Check
 from gainsmith.certify.diagnosis import Diagnosis, unseen_mode_warning
 from gainsmith.errors import NotFoundError
 from gainsmith.exact import fused
-from gainsmith.exact.full_state import Evaluation
+from gainsmith.exact.full_state import Evaluation, Weighted
 from gainsmith.exact.methods import anneal_named
 from gainsmith.exact.precise import PreciseSolver
 from gainsmith.linalg.balance import find_units
@@ -22,6 +22,7 @@ from gainsmith.linalg.definite import inverse_root
 from gainsmith.optim.annealing import Annealing
 from gainsmith.optim.descent import Outcome
 from gainsmith.optim.protocols import Method, Point
+from gainsmith.optim.schedule import discount_of
 from gainsmith.problem.regulator import Regulator, zeros
 
 Report = Callable[[float, float], None]
@@ -125,3 +126,20 @@ def solve_thoroughly(
     ending = "no gain passed the check" if arrived else run.outcome.value
     where = f" at discount {best.discount:.6g}" if best else ""
     raise NotFoundError(f"no optimum was found: {ending}{where}; {cause}", best)
+
+
+def stages(problem: Regulator, trail: Array) -> tuple[Stage, ...]:
+    """Evaluate each stage of a trail."""
+    weighted = Weighted(problem, find_units(*problem[:4], problem.continuous).scale)
+    found = []
+    for row in trail:
+        shift, K = float(row[0]), row[2:].reshape(problem.N.T.shape).copy()
+        point = weighted.at(K, shift)
+        found.append(stage(shift, point.cost, point.loop.growth, int(row[1]), K))
+    return tuple(found)
+
+
+def stage(shift: float, cost: float, growth: float, steps: int, K: Array) -> Stage:
+    """Return a stage of the history."""
+    radius = math.exp(growth) if growth < 700.0 else math.inf
+    return Stage(discount_of(shift), cost, radius, steps, shift, growth, K)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gainsmith.api.design import design
-from gainsmith.api.result import closed_loop_poles
+from gainsmith.api.details import closed_loop_poles
 from gainsmith.arrays import Array, ComplexArray
 from gainsmith.errors import InputError
 from gainsmith.problem.cost import Cost
@@ -71,22 +71,26 @@ def _solve(
         # An open time base is None in python-control, but in SciPy None is continuous time.
         if discrete and (system.dt == 0 or (system.dt is None and hasattr(system, "to_discrete"))):
             raise InputError("dlqr needs a discrete-time system, but this one is continuous")
+        if getattr(system, "delay", None) is not None:
+            raise InputError(f"the plant has a delay, which {name} would ignore; use gs.design")
         A, B, discrete = system.A, system.B, discrete or bool(system.dt)
     else:
         A, B, *weights = args if len(args) > 2 else (None, None)
     if len(weights) not in ((2, 3) if N is None else (2,)):
         raise InputError(f"expected {name}(A, B, Q, R[, N]) or {name}(system, Q, R[, N])")
     plant = Plant(A, B, dt=float(discrete))
-    if integral_action is not None:
-        plant = _with_integrators(plant, real_array("integral_action", integral_action))
     cost = Cost(*weights) if N is None else Cost(weights[0], weights[1], N)
+    if integral_action is not None:
+        plant = _with_integrators(plant, real_array("integral_action", integral_action), cost.Q)
     result = design(plant, cost, method="auto" if method in _PEER_METHODS else str(method))
-    return result.K, result.P, closed_loop_poles(plant, result.K)
+    return result.K, result.P, closed_loop_poles(plant.A, plant.B, result.K)
 
 
-def _with_integrators(plant: Plant, C: Array) -> Plant:
+def _with_integrators(plant: Plant, C: Array, Q: Array) -> Plant:
     n, m = plant.B.shape
     p = len(C) if C.ndim == 2 else 1
     C = shaped("integral_action", C, (p, n), "with one column for each state")
     A = np.block([[plant.A, np.zeros((n, p))], [C, np.eye(p) * (not plant.continuous)]])
+    if np.size(Q) not in (1, n + p, (n + p) ** 2):
+        raise InputError(f"Q must weigh {n + p} states: the plant's {n}, and then the integrators")
     return Plant(A, np.vstack([plant.B, np.zeros((p, m))]), dt=plant.dt)

@@ -1,20 +1,16 @@
 """The result of a design."""
 
-import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.linalg import lapack
 
 from gainsmith.arrays import Array, ComplexArray
 from gainsmith.certify.bounds import Check
-from gainsmith.exact.full_state import Evaluation, Weighted
-from gainsmith.linalg.balance import find_units
-from gainsmith.optim.schedule import discount_of
+from gainsmith.policies.reduce import Controller
+from gainsmith.problem.ensemble import Ensemble
 from gainsmith.problem.plant import Plant
-from gainsmith.problem.regulator import Regulator
 
 
 class Stage(NamedTuple):
@@ -43,79 +39,134 @@ class Stage(NamedTuple):
     K: Array
 
 
+class PIDGains(NamedTuple):
+    """Gains in parallel form, and the standard form's `Ti = Kp / Ki` and `Td = Kd / Kp`.
+
+    Each is a matrix, inputs by outputs. Ti is infinite without integral action.
+    """
+
+    Kp: Array
+    Ki: Array
+    Kd: Array
+    Ti: Array
+    Td: Array
+    filter_time: float | None
+    pairing: tuple[int, ...] | None
+    """The output of each input, or None for a full multivariable controller."""
+
+
+class PlantRow(NamedTuple):
+    """How one plant fares. `abscissa` is its loop's growth rate per unit of time."""
+
+    cost: float
+    stable: bool
+    abscissa: float
+    poles: ComplexArray
+
+
+class Details(Protocol):
+    """What a result works out only when asked."""
+
+    @property
+    def steps(self) -> int:
+        """The gain updates in all stages."""
+
+    def history(self) -> tuple[Stage, ...]:
+        """Evaluate the stages."""
+
+    def per_plant(self) -> tuple[PlantRow, ...]:
+        """Tabulate the plants."""
+
+    def lqr_bound(self) -> float | None:
+        """Return the cost of the best full-state gain."""
+
+    def controller(self) -> Controller:
+        """Return the controller in state-space form."""
+
+
 @dataclass(eq=False, repr=False)
 class Result:
-    """A checked optimal controller, `u = -K x`.
+    """A designed controller, checked.
 
     Attributes
     ----------
     K
-        The gain, inputs by states.
+        The gain in `law`.
     P
-        The cost from state x is `x'Px`.
+        The cost from state x is `x'Px`. The state includes any that a delay or the controller
+        adds. An ensemble has one P for each plant.
     cost
-        The expected cost, `trace(P E[x0 x0'])`.
+        The expected cost, or the squared H2 norm.
     stable
-        Whether the real, undiscounted loop is stable.
+        Whether the real, undiscounted loop is stable, for every plant.
     check
-        The Riccati residual and the proven bound on the cost gap.
-    discount, method, plant
-        As given.
-    warnings
-        The text of each warning that the design raised.
+        The proof of a global optimum; None for a local one.
+    warnings, notes
+        The text of each warning that the design raised, and of each remark on how it was made.
+    start_costs
+        The confirmed cost that each start reached; infinite where it reached none.
+    rows, columns
+        The names of K's rows and columns, where they are known.
+    pid
+        The gains of a PID controller, else None.
     """
 
     K: Array
     P: Array
     cost: float
     stable: bool
-    check: Check
+    check: Check | None
     discount: float
     method: str
-    plant: Plant
+    plant: Plant | Ensemble
+    dt: float
     warnings: tuple[str, ...]
-    _problem: Regulator = field(repr=False)
-    _trail: Array = field(repr=False)
-    """A row for each stage: its shift, its steps and its last gain."""
+    _details: Details = field(repr=False)
+    law: str = "u = -K x"
+    notes: tuple[str, ...] = ()
+    start_costs: tuple[float, ...] = ()
+    rows: tuple[str, ...] | None = None
+    columns: tuple[str, ...] | None = None
+    pid: PIDGains | None = None
 
-    @cached_property
-    def poles(self) -> ComplexArray:
-        """The eigenvalues of the real, undiscounted loop `A - BK`."""
-        return closed_loop_poles(self.plant, self._trail[-1, 2:].reshape(self.K.shape))
+    @property
+    def optimum(self) -> str:
+        """Either "global", which is proved, or "local", the best that the starts found."""
+        return "local" if self.check is None else "global"
 
     @property
     def steps(self) -> int:
         """The gain updates in all stages."""
-        return int(self._trail[:, 1].sum())
+        return self._details.steps
 
     @cached_property
     def history(self) -> tuple[Stage, ...]:
-        """The stages of the annealing, evaluated on first use."""
-        return stages(self._problem, self._trail)
+        """The stages of the annealing that led to K."""
+        return self._details.history()
+
+    @cached_property
+    def per_plant(self) -> tuple[PlantRow, ...]:
+        """A row for each plant."""
+        return self._details.per_plant()
+
+    @cached_property
+    def poles(self) -> ComplexArray:
+        """The poles of the real, undiscounted loop. An ensemble has a row for each plant."""
+        poles = [row.poles for row in self.per_plant]
+        return np.array(poles) if isinstance(self.plant, Ensemble) else poles[0]
+
+    @cached_property
+    def lqr_bound(self) -> float | None:
+        """A cost that no controller can beat: each plant's under its own best full-state gain."""
+        return self._details.lqr_bound()
+
+    @cached_property
+    def controller(self) -> Controller:
+        """The controller in state-space form, whatever its structure."""
+        return self._details.controller()
 
     def __repr__(self) -> str:
-        return f"Result(u = -K x, cost={self.cost:.9g}, stable={self.stable}, K=\n{self.K})"
-
-
-def closed_loop_poles(plant: Plant, K: Array) -> ComplexArray:
-    """Return the eigenvalues of `A - BK`."""
-    # LAPACK directly, since NumPy's wrapper takes longer than a small design's check.
-    n = len(plant.A)
-    work = 4 * n if n < 64 else int(lapack.dgeev_lwork(n, 0, 0)[0])
-    real, imaginary, *_ = lapack.dgeev(plant.A - plant.B.dot(K), 0, 0, work)
-    poles: ComplexArray = real.astype(np.complex128)
-    poles.imag = imaginary
-    return poles
-
-
-def stages(problem: Regulator, trail: Array) -> tuple[Stage, ...]:
-    """Evaluate each stage of a trail."""
-    weighted = Weighted(problem, find_units(*problem[:4], problem.continuous).scale)
-    found = []
-    for row in trail:
-        shift, K = float(row[0]), row[2:].reshape(problem.N.T.shape).copy()
-        point = Evaluation(weighted, K, shift)
-        growth = point.loop.growth
-        radius = math.exp(growth) if growth < 700.0 else math.inf
-        found.append(Stage(discount_of(shift), point.cost, radius, int(row[1]), shift, growth, K))
-    return tuple(found)
+        return (
+            f"Result({self.law}, {self.optimum} optimum, cost={self.cost:.9g}, "
+            f"stable={self.stable}, K=\n{self.K})"
+        )

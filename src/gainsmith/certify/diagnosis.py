@@ -45,14 +45,14 @@ class Diagnosis:
         if self.unseen:
             return f"Q barely sees {describe(self.problem, self.unseen)}; give it more weight"
         return (
-            "the problem may be too ill-conditioned for double precision; "
+            "the problem is too ill-conditioned, as when few inputs must move many or close poles; "
             "try more inputs, less extreme weights or a discount below 1"
         )
 
 
 def describe(problem: Regulator, mode: Mode) -> str:
-    """Return a phrase such as "mode 1.25, in states 0 and 2,"."""
-    return f"mode {mode.label}, in {name_signals('state', mode.states, problem.states)},"
+    """Return a phrase such as "the mode at eigenvalue 1.25, in states 0 and 2,"."""
+    return f"the mode at eigenvalue {mode.label}, in {name_signals('state', mode.states, problem.states)},"
 
 
 def unreachable_mode(problem: Regulator) -> Mode | None:
@@ -67,7 +67,17 @@ def unreachable_message(problem: Regulator, mode: Mode) -> str:
     effect = "no gain stabilises the plant"
     if problem.shift:
         effect = f"no gain has finite cost at discount {problem.discount:.6g}"
-    return f"{describe(problem, mode)} cannot be reached from the inputs, so {effect}"
+    nearly = ", to within rounding" if mode.visibility > _EXACT else ""
+    return f"{describe(problem, mode)} cannot be reached from the inputs{nearly}, so {effect}"
+
+
+def instability_warning(problem: Regulator) -> str:
+    """Say why a discounted optimum leaves the real loop unstable."""
+    fact = f"the optimum at discount {problem.discount:.6g} leaves the real loop unstable"
+    mode = unreachable_mode(problem._replace(shift=0.0))
+    if mode is not None and mode.visibility <= _ROUNDED:
+        return f"{fact}, as any gain must: {describe(problem, mode)} cannot be reached"
+    return f"{fact}; a discount nearer 1 will stabilise it"
 
 
 def unseen_mode_warning(problem: Regulator) -> str | None:
@@ -106,8 +116,8 @@ def _require_priced_inputs(problem: Regulator) -> None:
         return
     if not problem.continuous:
         reach = problem.B.T @ problem.B * (np.abs(problem.Q).max() or 1.0)
-        least, direction = weakest_direction(problem.R + reach)
-        if abs(least) <= SINGULAR:
+        idle, direction = weakest_direction(problem.R + reach)
+        if least >= -SINGULAR and idle <= SINGULAR:
             raise InfeasibleError(
                 f"R is singular: {_inputs(problem, direction)} costs nothing and moves nothing, "
                 "so no one gain is optimal; give it a positive weight in R"

@@ -1,7 +1,6 @@
 """The check of a full-state gain in double precision, compiled. See `bounds` for the proof."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -20,13 +19,10 @@ from gainsmith.linalg.dense import (
     norm,
     symmetrise,
 )
-from gainsmith.linalg.jit import entry, kernel
+from gainsmith.linalg.jit import NO, YES, entry, kernel
 from gainsmith.linalg.product import multiply, multiply_transposed
 
 _GAIN_ACCURACY = 1e-10  # The most that rounding may move K, relative to its size.
-# Numba would compile a function once more for each literal True or False passed to it.
-_YES: Any = np.True_
-_NO: Any = np.False_
 
 
 @entry
@@ -111,7 +107,7 @@ def check(
         X, decay = np.zeros((n, n)), vectors[4]
         for i in range(n):
             X[i, i] = decay[i]
-        if _solve(Z, _NO, continuous, X, 1e-3, pool):
+        if _solve(Z, NO, continuous, X, 1e-3, pool):
             _change_over_a_step(X, Z, continuous, XZ, change)
             slack = proven_slack(form, change, noise, decay, P, X, 1e-60, scratch)
     if slack == math.inf or not _gain_is_sharp(U, form, scratch, P, reach, continuous):
@@ -222,7 +218,7 @@ def _may_hide_mode(
     cholesky(G)
     cholesky_solve(G, reach)
     multiply(Z[:, n:], reach, gramian, 1.0, 0.0)
-    if not _solve(Z, _YES, continuous, gramian, 1e-8, pool):
+    if not _solve(Z, YES, continuous, gramian, 1e-8, pool):
         return True
     multiply(gramian, P, pool[2], 1.0, 0.0)
-    return not doubling.estimate_headroom(pool[2], _NO, 0.0, 0.0, 1e-5, pool) > 1e-5
+    return not doubling.estimate_headroom(pool[2], NO, 0.0, 0.0, 1e-5, pool) > 1e-5

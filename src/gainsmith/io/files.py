@@ -68,7 +68,7 @@ def _read_npz(path: Path) -> dict[str, Any]:
                 key = name.removesuffix(".npy")
                 with archive.open(name) as member:
                     array = np.lib.format.read_array(member, allow_pickle=False)
-                values[key] = array.tolist() if array.dtype.kind == "U" else array
+                values[key] = array.tolist() if array.dtype.kind == "U" or not array.ndim else array
     except InputError:
         raise
     except (

@@ -20,24 +20,38 @@ class Progress(NamedTuple):
     done: float
 
 
+Report = Callable[[float, float], None]
+
+
 @contextmanager
-def reporting(progress: Any, target: float) -> Iterator[Callable[[float, float], None] | None]:
-    """Yield a function of the shift and the stage's gap, or None if nobody listens."""
+def reporting(progress: Any) -> Iterator[Report | None]:
+    """Yield a function of the shift and the share that is done, or None if nobody listens."""
     if not callable(progress) and progress not in (True, False, None):
         raise InputError(f"progress is {progress!r:.60}; expected True, False or a function")
-    highest, done = target, 0.0
-
-    def report(shift: float, gap: float) -> None:
-        nonlocal highest, done
-        nearness = min(math.log(gap + 1e-300) / math.log(_CLOSED), 1.0) if 0.0 <= gap < 1.0 else 0.0
-        highest = max(highest, shift)
-        annealed = 1.0 if shift <= target else (highest - shift) / (highest - target)
-        done = max(done, 0.5 * annealed + (0.5 * nearness if shift <= target else 0.0))
-        show(Progress(discount_of(shift), float(done)))
-
     with ExitStack() as stack:
         show = progress if callable(progress) else _Bar(stack)
+
+        def report(shift: float, done: float) -> None:
+            show(Progress(discount_of(max(shift, 0.0)), float(done)))
+
         yield report if progress else None
+
+
+def annealing_progress(report: Report, target: float) -> Report:
+    """Return a function of the shift and the stage's gap, which guesses the share that is done."""
+    highest, done = target, 0.0
+
+    def guess(shift: float, gap: float) -> None:
+        nonlocal highest, done
+        highest = max(highest, shift)
+        if shift > target:
+            done = max(done, 0.5 * (highest - shift) / (highest - target))
+        else:
+            closed = math.log(gap + 1e-300) / math.log(_CLOSED) if 0.0 <= gap < 1.0 else 0.0
+            done = max(done, 0.5 + 0.5 * min(closed, 1.0))
+        report(shift, done)
+
+    return guess
 
 
 class _Bar:

@@ -10,6 +10,8 @@ serves every shift. A center of zero means no transform.
 
 import math
 
+import numpy as np
+
 from gainsmith.arrays import Array
 from gainsmith.linalg.dense import (
     accumulate,
@@ -20,7 +22,7 @@ from gainsmith.linalg.dense import (
     trace_of_product,
 )
 from gainsmith.linalg.inverse import invert
-from gainsmith.linalg.jit import kernel, reduction
+from gainsmith.linalg.jit import entry, kernel, reduction
 from gainsmith.linalg.product import multiply
 
 POOL_SIZE = 4
@@ -157,3 +159,15 @@ def solve_lyapunov(
         multiply(power, power, spare, 1.0, 0.0)
         power, spare = spare, power
     return False
+
+
+@entry
+def solve_stack(F: Array, continuous: bool, shift: float, weights: Array) -> Array:
+    """Return the cost-to-go of each loop in a stack, or NaN where its sum diverges."""
+    n = F.shape[1]
+    X, pool, pivots = weights.copy(), np.empty((POOL_SIZE, n, n)), np.empty(n)
+    for k in range(len(F)):
+        center = prepare(F[k], continuous, shift, 1.0, pool, pivots)
+        if not solve_lyapunov(F[k], continuous, shift, center, X[k], X[k][:0], 1e-16, pool):
+            X[k] = np.nan
+    return X

@@ -12,7 +12,7 @@ from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
 
 _BLAS = ("sgemm", "dgemm", "strmm", "dtrmm", "dtrsm")
-_LAPACK = ("dpotrf", "dgebal", "dgees")
+_LAPACK = ("dpotrf", "dgebal", "dgees", "dsyev")
 
 for _module, _names in (("cython_blas", _BLAS), ("cython_lapack", _LAPACK)):
     for _name in _names:

@@ -6,10 +6,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from numba import njit
 from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Numba would compile a function once more for each literal True or False passed to it.
+YES: Any = np.True_
+NO: Any = np.False_
 
 _PACKAGE = Path(__file__).parent.parent
 _COMPILED_LAYERS = ("linalg", "optim", "exact", "certify")
@@ -34,6 +39,11 @@ def kernel(function: Function) -> Function:
 def reduction(function: Function) -> Function:
     """Compile a kernel whose sums may be reordered, so that they vectorise."""
     return cast(Function, njit(fastmath={"reassoc", "contract"}, **_KERNEL_OPTIONS)(function))
+
+
+def allocating(function: Function) -> Function:
+    """Compile a function that only compiled code calls, and that may allocate."""
+    return cast(Function, njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
 def entry(function: Function) -> Function:

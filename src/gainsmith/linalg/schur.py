@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from gainsmith.arrays import EPS, Array, ComplexArray
-from gainsmith.linalg.dense import norm, symmetrise
+from gainsmith.linalg.dense import congruence, norm, symmetrise
 from gainsmith.linalg.fortran import call
 from gainsmith.linalg.jit import entry, kernel
-from gainsmith.linalg.product import multiply, multiply_transposed
 from gainsmith.linalg.triangular import solve_triangular
 
+WORK_ROWS = 80  # Lets LAPACK use its blocked code.
 _SCALE, _VECTORS, _UNSORTED = (ord(letter) for letter in "SVN")
 
 
@@ -25,24 +25,34 @@ def _growth(continuous: bool, real: float, imaginary: float) -> float:
 
 @entry
 def decompose(drift: Array, continuous: bool, scale: Array) -> tuple[Array, Array, float, float]:
-    """Return (T, L, L^-1) with `drift = L T L^-1`, T's eigenvalues, the growth rate and its error.
-
-    `scale * x` should be a well-scaled state. The growth rate is infinite if LAPACK fails.
-    """
+    """Return the form and the values that `factor` fills in, and what it returns."""
     n = len(drift)
     form, values = np.zeros((3, n, n)), np.zeros((3, n))
+    growth, error = factor(drift, continuous, scale, form, values, np.empty(WORK_ROWS * n))
+    return form, values, growth, error
+
+
+@kernel
+def factor(
+    drift: Array, continuous: bool, scale: Array, form: Array, values: Array, work: Array
+) -> tuple[float, float]:
+    """Fill in (T, L, L^-1) with `drift = L T L^-1`, and T's eigenvalues' real and imaginary parts.
+
+    `scale * x` should be a well-scaled state. Returns the growth rate, which is infinite if
+    LAPACK fails, and its rounding error.
+    """
+    n = len(drift)
     T, basis, inverse = form[0], form[1], form[2]
     for i in range(n):
         for j in range(n):
             basis[j, i] = drift[i, j] * scale[i] / scale[j]  # LAPACK reads columns.
     if not norm(basis) < math.inf:
-        return form, values, math.inf, 0.0
-    work = np.empty(n * (80 if n > 32 else 8))
+        return math.inf, 0.0
     call("dgebal", (_SCALE, n, basis, n, 0, 0, values[2]))
     # Unsorted, dgees touches neither its selector (0) nor its last work array (0).
     shape = (_VECTORS, _UNSORTED, 0, n, basis, n, 0, values[0], values[1], inverse, n)
     if call("dgees", shape + (work, len(work), 0)) != 0:  # noqa: RUF005
-        return form, values, math.inf, 0.0
+        return math.inf, 0.0
     growth = -math.inf
     for i in range(n):
         growth = max(growth, _growth(continuous, values[0, i], values[1, i]))
@@ -54,39 +64,32 @@ def decompose(drift: Array, continuous: bool, scale: Array) -> tuple[Array, Arra
             basis[j, i] = inverse[i, j] * unit
             inverse[i, j] /= unit
     error = 4.0 * EPS * (norm(T) if continuous else (1.0 + norm(T)) * math.exp(-max(growth, 0.0)))
-    return form, values, growth, error
+    return growth, error
 
 
 @kernel
-def shifted_form(form: Array, continuous: bool, shift: float, adjoint: bool, out: Array) -> None:
-    """Fill `out` like `form` for the shifted loop, or for its transpose in reversed order."""
-    n = form.shape[1]
-    factor, offset = (1.0, -shift) if continuous else (math.exp(-shift), math.expm1(-shift))
+def shift_form(T: Array, continuous: bool, shift: float, adjoint: bool, out: Array) -> None:
+    """Write the shifted loop's T, or its transpose with the states in reverse order."""
+    n = len(T)
+    gain, offset = (1.0, -shift) if continuous else (math.exp(-shift), math.expm1(-shift))
     for i in range(n):
         for j in range(n):
-            if adjoint:
-                out[0, i, j] = factor * form[0, n - 1 - j, n - 1 - i]
-                out[1, i, j] = form[2, n - 1 - j, i]
-                out[2, i, j] = form[1, j, n - 1 - i]
-            else:
-                out[0, i, j] = factor * form[0, i, j]
-                out[1, i, j] = form[1, i, j]
-                out[2, i, j] = form[2, i, j]
-        out[0, i, i] += offset
+            out[i, j] = gain * (T[n - 1 - j, n - 1 - i] if adjoint else T[i, j])
+        out[i, i] += offset
 
 
 @entry
 def solve(form: Array, continuous: bool, shift: float, adjoint: bool, rhs: Array) -> Array:
     """Solve the loop's Lyapunov equation, or the adjoint one, for a symmetric right side."""
     n = len(rhs)
-    shifted, X, scratch = np.empty((3, n, n)), np.empty((n, n)), np.empty((n, n))
-    shifted_form(form, continuous, shift, adjoint, shifted)
-    multiply(rhs, shifted[1], scratch, 1.0, 0.0)
-    multiply_transposed(shifted[1], scratch, X, 1.0, 0.0)
-    a = 0.0 if continuous else 1.0
-    solve_triangular(shifted[0], a, X, scratch, np.empty((2, n)), np.zeros((4, 5)))
-    multiply(X, shifted[2], scratch, 1.0, 0.0)
-    multiply_transposed(shifted[2], scratch, X, 1.0, 0.0)
+    shifted, X, scratch = form.copy(), np.empty((n, n)), np.empty((n, n))
+    shift_form(form[0], continuous, shift, adjoint, shifted[0])
+    for i in range(n if adjoint else 0):
+        for j in range(n):
+            shifted[1, i, j], shifted[2, i, j] = form[2, n - 1 - j, i], form[1, j, n - 1 - i]
+    congruence(shifted[1], rhs, X, 1.0, 0.0, scratch)
+    solve_triangular(shifted[0], continuous, X, scratch, np.empty((2, n)), np.zeros((4, 5)))
+    congruence(shifted[2], X, X, 1.0, 0.0, scratch)
     symmetrise(X)
     return X
 

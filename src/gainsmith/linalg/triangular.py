@@ -55,12 +55,14 @@ def _solve_block(T: Array, a: float, i: int, j: int, X: Array, XT: Array, system
 
 
 @kernel
-def solve_triangular(T: Array, a: float, X: Array, Z: Array, XT: Array, system: Array) -> None:
+def solve_triangular(
+    T: Array, continuous: bool, X: Array, Z: Array, XT: Array, system: Array
+) -> None:
     """Overwrite X, which holds a symmetric C, with the solution.
 
     Z (n by n), XT (2 by n) and system (4 by 5, finite) are scratch.
     """
-    n = len(T)
+    n, a = len(T), 0.0 if continuous else 1.0
     i = 0
     while i < n:
         height = _block_size(T, i)

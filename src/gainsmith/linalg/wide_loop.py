@@ -10,7 +10,6 @@ from gainsmith.linalg.extended import Wide
 from gainsmith.linalg.schur import Loop
 
 _MAX_REFINEMENTS = 40
-_TOLERANCE = 1e-22
 
 
 class Basis(NamedTuple):
@@ -44,11 +43,11 @@ class WideLoop:
         dual = self.basis and Basis(self.basis.back.T, self.basis.forward.T)
         return WideLoop(self.F.T, self.continuous, dual)
 
-    def cost_to_go(self, weight: Wide) -> Refined:
-        """Refine the solution until it stops improving."""
+    def cost_to_go(self, weight: Wide, tolerance: float = 1e-22) -> Refined:
+        """Refine the solution until it meets the tolerance or stops improving."""
         X = self._roughly(weight)
         error, smallest, waited, rounds = math.inf, math.inf, 0, 0
-        while error > _TOLERANCE and waited < 2 and rounds < _MAX_REFINEMENTS:
+        while error > tolerance and waited < 2 and rounds < _MAX_REFINEMENTS:
             product = X @ self.F
             flow = product + product.T if self.continuous else self.F.T @ product - X
             correction = self._roughly(flow + weight)

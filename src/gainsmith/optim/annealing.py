@@ -11,6 +11,7 @@ from gainsmith.optim.protocols import Method, Objective, P
 from gainsmith.optim.schedule import next_shift
 
 _MAX_RETREATS = 30
+_STRIDE_RISE = 10.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +30,8 @@ class Schedule:
     max_stages: int = 2_000
     max_rise: float = 1e3
     """The most that a new stage may multiply the cost. Past it, descent overshoots wildly."""
+    extrapolate: bool = False
+    """Whether to try a longer stride, with the policy carried along its last move."""
     least_headroom: float = 0.0
     """Below this share of the shift still to go, the annealing has stalled."""
 
@@ -76,11 +79,28 @@ def anneal(
         stages.append(Visit(point.shift, descent.steps, point.parameters))
         if final or (descent.outcome is Outcome.OUT_OF_STEPS and not steps_left):
             return Annealing(point, stages, descent.outcome)
-        lowered = _lower_shift(objective, point, target, schedule)
+        lowered = None
+        if schedule.extrapolate and len(stages) > 2:
+            lowered = _stride(objective, point, stages[-2], target)
+        lowered = lowered or _lower_shift(objective, point, target, schedule)
         if lowered is None:
             break
         point = lowered
     return Annealing(point, stages, Outcome.NO_HEADROOM)
+
+
+def _stride(objective: Objective[P], point: P, before: Visit, target: float) -> P | None:
+    """Where the path hugs the boundary, follow its tangent further than the headroom allows."""
+    last = before.shift - point.shift
+    for stride in (2.0 * last, last):
+        shift = max(point.shift - stride, target)
+        if point.shift - shift < point.headroom:
+            break
+        move = (point.parameters - before.parameters) * ((point.shift - shift) / last)
+        trial = objective.at(point.parameters + move, shift)
+        if trial.cost <= _STRIDE_RISE * point.cost:
+            return trial
+    return None
 
 
 def _lower_shift(objective: Objective[P], point: P, target: float, schedule: Schedule) -> P | None:

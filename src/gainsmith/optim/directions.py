@@ -1,9 +1,13 @@
 """Directions of descent."""
 
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 from gainsmith.arrays import Array
 from gainsmith.optim.protocols import Move, Point, Step
+
+_PAIRS_KEPT = 30
 
 
 class MetricPoint(Point, Protocol):
@@ -20,6 +24,28 @@ class CurvedPoint(Point, Protocol):
         """Return the gradient under the Gauss-Newton curvature; None if that is not positive."""
 
 
+class Spectrum(NamedTuple):
+    """A Hessian's eigenvectors as moves, its eigenvalues' sizes, and the slope along each."""
+
+    moves: Array
+    sizes: Array
+    slopes: Array
+
+
+class NewtonPoint(Point, Protocol):
+    """A point that knows its Hessian."""
+
+    def spectrum(self) -> Spectrum:
+        """Return the Hessian's spectrum, in units where a step of 1 about doubles the cost."""
+
+
+class PreconditionedPoint(Point, Protocol):
+    """A point with a positive definite stand-in for its Hessian."""
+
+    def precondition(self, vector: Array) -> Array:
+        """Apply that matrix's inverse."""
+
+
 def gradient(point: Point, last: Step[Any] | None) -> Move:
     """Move against the gradient."""
     return Move(-point.gradient)
@@ -34,3 +60,33 @@ def gauss_newton(point: CurvedPoint, last: Step[Any] | None) -> Move | None:
     """Move to the minimum of the Gauss-Newton model."""
     step = point.gauss_newton_step()
     return None if step is None else Move(-step)
+
+
+def newton(point: NewtonPoint, last: Step[Any] | None) -> Move:
+    """Take Newton's step with the eigenvalues made positive, within a radius that adapts."""
+    moves, sizes, slopes = point.spectrum()
+    radius = 10.0
+    if last is not None:
+        radius = min(last.move.memory * (4.0 if last.size == 1.0 else 0.5 * last.size), 1e8)
+    return Move(moves.dot(slopes / (-(slopes.dot(slopes) ** 0.5) / radius - sizes)), radius)
+
+
+def bfgs(point: PreconditionedPoint, last: Step[Any] | None) -> Move:
+    """Take the limited-memory BFGS step, which corrects the point's own metric."""
+    pairs: list[tuple[Array, Array, float]] = []
+    if last is not None:
+        parameters, slope, pairs = last.move.memory
+        step, turn = point.parameters - parameters, point.gradient - slope
+        if (bend := float(np.vdot(step, turn))) > 0.0:
+            pairs = [*pairs[1 - _PAIRS_KEPT :], (step, turn, bend)]
+    vector, shares = point.gradient, []
+    for step, turn, bend in reversed(pairs):
+        shares.append(np.vdot(step, vector) / bend)
+        vector = vector - shares[-1] * turn
+    vector = point.precondition(vector)
+    if pairs:
+        _, turn, bend = pairs[-1]
+        vector *= bend / (np.vdot(turn, point.precondition(turn)) or bend)
+    for (step, turn, bend), share in zip(pairs, reversed(shares), strict=True):
+        vector = vector + (share - np.vdot(turn, vector) / bend) * step
+    return Move(-vector, (point.parameters, point.gradient, pairs))

@@ -28,10 +28,11 @@ class Prescribed(Generic[P]):
 
 @dataclass(frozen=True)
 class Backtracking:
-    """Double the last step, then halve it until the cost falls by a share of its promise."""
+    """Enlarge the last step, then halve it until the cost falls by a share of its promise."""
 
     sufficient: float = 0.5
     largest: float = math.inf
+    regrowth: float = 2.0
 
     def __call__(
         self, objective: Objective[P], point: P, move: Move, last: Step[P] | None
@@ -42,7 +43,7 @@ class Backtracking:
             return None
         # A first step that would take the cost to zero is of the right order in any units.
         first = math.ldexp(1.0, math.frexp(abs(point.cost) / slope)[1])
-        size = min(self.largest, 2.0 * last.size if last else first)
+        size = min(self.largest, self.regrowth * last.size if last else first)
         while size * slope > max(point.cost_error, EPS * abs(point.cost), 1e-300):
             trial = objective.at(point.parameters + size * move.vector, point.shift)
             if trial.cost < point.cost - self.sufficient * size * slope:

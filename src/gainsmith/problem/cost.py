@@ -1,4 +1,4 @@
-"""The quadratic cost."""
+"""The costs: quadratic from a random initial state, or the H2 norm."""
 
 from dataclasses import dataclass
 
@@ -50,6 +50,40 @@ class Cost:
             fields["N"] = real_array("N", N)
         if initial is not None:
             fields["initial"] = _second_moment(initial)
+
+
+@dataclass(frozen=True, init=False, eq=False)
+class H2:
+    """The squared H2 norm from a disturbance w to a performance output z.
+
+    w enters the state through `Bw w` and the measurements through `Dyw w`, and
+    `z = Cz x + Dzu u + Dzw w`. The three D matrices are zero by default.
+
+    Examples
+    --------
+    >>> H2(Bw=[[1, 0]], Cz=[[1], [0]], Dzu=[[0], [1]], Dyw=[[0, 0.1]]).Dyw
+    array([[0. , 0.1]])
+    """
+
+    Bw: Array
+    Cz: Array
+    Dzu: Array | None = None
+    Dyw: Array | None = None
+    Dzw: Array | None = None
+
+    def __init__(
+        self,
+        Bw: ArrayLike,
+        Cz: ArrayLike,
+        Dzu: ArrayLike | None = None,
+        *,
+        Dyw: ArrayLike | None = None,
+        Dzw: ArrayLike | None = None,
+    ) -> None:
+        self.__dict__.update(Bw=real_array("Bw", Bw), Cz=real_array("Cz", Cz))
+        for name, value in (("Dzu", Dzu), ("Dyw", Dyw), ("Dzw", Dzw)):
+            if value is not None and ((matrix := real_array(name, value)).ndim or matrix):
+                self.__dict__[name] = matrix
 
 
 def _symmetric(name: str, value: ArrayLike) -> Array:

@@ -3,6 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from gainsmith.problem.plant import Plant
+
 
 def cartpole() -> dict[str, Any]:
     """Return a 1 kg cart that balances a uniform 0.1 kg pole, 1 m long, linearised upright."""
@@ -53,4 +57,55 @@ def paper() -> dict[str, Any]:
     return {"A": A, "B": B, "Q": 1, "R": 1, "dt": 1}
 
 
-EXAMPLES: dict[str, Callable[[], dict[str, Any]]] = {"cartpole": cartpole, "paper": paper}
+def tank() -> dict[str, Any]:
+    """Return Johansson's quadruple tank at its non-minimum-phase point, for two PI loops."""
+    areas, outlets = np.array([28, 32, 28, 32]), np.array([0.071, 0.057, 0.071, 0.057])
+    levels, pumps, valves = np.array([12.6, 13.0, 4.8, 4.9]), np.array([3.14, 3.29]), (0.43, 0.34)
+    outflow = outlets * np.sqrt(981 / (2 * levels))
+    split = [[valves[0], 0], [0, valves[1]], [0, 1 - valves[1]], [1 - valves[0], 0]]
+    return {
+        "A": (np.eye(4, k=2) - np.eye(4)) * outflow / areas[:, None],
+        "B": split * pumps / areas[:, None],
+        "C": 0.5 * np.eye(2, 4),
+        "Q": [0.25, 0.25, 0, 0],
+        "R": 0.1,
+        "dt": 0,
+        "inputs": ["pump 1", "pump 2"],
+        "outputs": ["level 1", "level 2"],
+        "structure": "pid",
+        "terms": "PI",
+        "pairing": "auto",
+        "integral_weight": 0.001,
+    }
+
+
+def cartpole_plants(lengths: int, masses: int) -> list[Plant]:
+    """Return 1 kg carts with bobs of 0.05 to 1 kg on rods of 0.15 to 2 m, sampled at 50 Hz."""
+    from scipy.linalg import expm
+
+    plants = []
+    for length in np.geomspace(0.15, 2.0, lengths):
+        for mass in np.linspace(0.05, 1.0, masses):
+            rates = np.diag([1.0, 0.0, 1.0, 0.0], 1)
+            rates[1, 2:], rates[3, 2:] = (
+                (-9.81 * mass, 0, 1),
+                (9.81 * (1 + mass) / length, 0, -1 / length),
+            )
+            step = expm(0.02 * rates)
+            plants.append(Plant(step[:4, :4], step[:4, 4:], dt=0.02))
+    return plants
+
+
+def cartpole_family() -> dict[str, Any]:
+    """Return 50 cart-poles that must share one gain."""
+    plants = cartpole_plants(10, 5)
+    matrices = {"A": np.array([x.A for x in plants]), "B": np.array([x.B for x in plants])}
+    return cartpole() | matrices | {"R": 1, "dt": 0.02, "objective": "mean"}
+
+
+EXAMPLES: dict[str, Callable[[], dict[str, Any]]] = {
+    "cartpole": cartpole,
+    "paper": paper,
+    "tank": tank,
+    "cartpole-family": cartpole_family,
+}

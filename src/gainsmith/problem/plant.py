@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from gainsmith.arrays import Array
@@ -22,6 +23,8 @@ class Plant:
         Shapes (p, n) and (p, m). Without C the output is the state; D is zero by default.
     dt
         Required: the sample time, or 0 for continuous time.
+    delay
+        The time that an input takes to act, in the units of dt: one for all, or one for each.
     states, inputs, outputs
         Names for reports and error messages.
 
@@ -36,6 +39,7 @@ class Plant:
     dt: float
     C: Array | None = None
     D: Array | None = None
+    delay: Array | None = None
     states: tuple[str, ...] | None = None
     inputs: tuple[str, ...] | None = None
     outputs: tuple[str, ...] | None = None
@@ -48,6 +52,7 @@ class Plant:
         D: ArrayLike | None = None,
         *,
         dt: float | None = None,
+        delay: ArrayLike | None = None,
         states: Sequence[str] | None = None,
         inputs: Sequence[str] | None = None,
         outputs: Sequence[str] | None = None,
@@ -58,6 +63,7 @@ class Plant:
         A, B = real_array("A", A), real_array("B", B)
         n = p = len(A) if A.ndim else 1
         m = B.shape[1] if B.ndim == 2 else B.size if n == 1 else 1
+        m = 1 if B.shape == (1, n) and n > 1 else m  # For the message: it is a transposed column.
         A = shaped("A", A, (n, n), "a square matrix")
         B = shaped("B", B, (n, m), "with one row for each state")
         fields = self.__dict__  # Faster than the frozen class's own way to set fields.
@@ -68,6 +74,10 @@ class Plant:
             fields["C"] = shaped("C", C, (p, n), "with one column for each state")
         if D is not None and ((D := real_array("D", D)).ndim or D):  # A plain 0 fits any shape.
             fields["D"] = shaped("D", D, (p, m), "outputs by inputs")
+        if delay is not None and (delay := real_array("delay", delay)).any():
+            if delay.size not in (1, m) or delay.min() < 0.0:
+                raise InputError(f"delay is {delay}; expected a time of 0 or more, or {m} of them")
+            fields["delay"] = np.broadcast_to(delay.ravel(), m)
         if not (states is None and inputs is None and outputs is None):
             fields["states"] = signal_names("states", states, n)
             fields["inputs"] = signal_names("inputs", inputs, m)
@@ -82,6 +92,8 @@ class Plant:
         """Return the plant's size and time base in words."""
         n, m = self.B.shape
         time = "continuous time" if self.continuous else f"discrete time, dt = {self.dt:g}"
+        if self.delay is not None:
+            time += f", delay {', '.join(f'{x:g}' for x in dict.fromkeys(self.delay))}"
         return f"{n} state{'s' * (n != 1)}, {m} input{'s' * (m != 1)}, {time}"
 
     def __repr__(self) -> str:

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gainsmith.arrays import Array
-from gainsmith.errors import InputError
 from gainsmith.optim.schedule import shift_of
 from gainsmith.problem.cost import Cost, square
 from gainsmith.problem.inputs import number, real_array, shaped
@@ -68,13 +67,14 @@ class Regulator(NamedTuple):
         )
 
 
+def valid_discount(discount: float) -> float:
+    """Return a user's discount, validated."""
+    return number("discount", discount, "a number above 0 and at most 1", 1e-300, 1.0)
+
+
 def regulator(plant: Plant, cost: Cost, discount: float) -> Regulator:
     """Check that the three fit together, and join them."""
-    if not isinstance(plant, Plant):
-        raise InputError(f"plant is a {type(plant).__name__}; expected gs.Plant(A, B, dt=...)")
-    if not isinstance(cost, Cost):
-        raise InputError(f"cost is a {type(cost).__name__}; expected gs.Cost(Q, R)")
-    discount = number("discount", discount, "a number above 0 and at most 1", 1e-300, 1.0)
+    discount = valid_discount(discount)
     n, m = plant.B.shape
     return Regulator(
         plant.A,
@@ -94,14 +94,19 @@ def regulator(plant: Plant, cost: Cost, discount: float) -> Regulator:
 @lru_cache(maxsize=8)
 def zeros(rows: int, columns: int) -> Array:
     """Return a shared, read-only zero matrix."""
-    matrix = np.zeros((rows, columns))
-    matrix.setflags(write=False)
-    return matrix
+    return frozen(np.zeros((rows, columns)))
+
+
+def frozen(matrix: Array) -> Array:
+    """Return a read-only, row-major copy, as the compiled solvers expect of problem data."""
+    return np.ndarray(matrix.shape, np.float64, matrix.tobytes())
 
 
 def name_signals(kind: str, indices: Iterable[int], names: tuple[str, ...] | None) -> str:
     """Return a phrase such as "states 0 (position) and 2 (angle)"."""
-    labels = [f"{index} ({names[index]})" if names else str(index) for index in indices]
+    labels = [
+        f"{index} ({names[index]})" if names and names[index] else str(index) for index in indices
+    ]
     if len(labels) == 1:
         return f"{kind} {labels[0]}"
     if len(labels) > 8:

@@ -1,0 +1,133 @@
+"""The parts of a result that are worked out on first use."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from gainsmith.api import full_state
+from gainsmith.api.result import PIDGains, PlantRow, Stage
+from gainsmith.api.structured import Found, Posed
+from gainsmith.arrays import Array, ComplexArray
+from gainsmith.errors import GainsmithError
+from gainsmith.exact.static_gain import GRADIENT
+from gainsmith.policies.reduce import Controller, Reduced
+from gainsmith.problem.regulator import Regulator
+
+
+@dataclass(slots=True)
+class FullStateDetails:
+    """Of a gain from the full-state solver. `reduced` is set if it has integrators."""
+
+    problem: Regulator
+    solution: full_state.Solution
+    stable: bool
+    dt: float
+    reduced: Reduced | None = None
+
+    @property
+    def steps(self) -> int:
+        """The gain updates in all stages."""
+        return int(self.solution.trail[:, 1].sum())
+
+    @property
+    def _K(self) -> Array:  # The user may have changed the result's own.
+        return self.solution.trail[-1, 2:].reshape(self.solution.K.shape).copy()
+
+    def history(self) -> tuple[Stage, ...]:
+        """Evaluate the stages."""
+        return full_state.stages(self.problem, self.solution.trail)
+
+    def per_plant(self) -> tuple[PlantRow, ...]:
+        """Tabulate the one plant."""
+        poles = closed_loop_poles(self.problem.A, self.problem.B, self._K)
+        with np.errstate(divide="ignore"):
+            abscissa = np.log(np.abs(poles).max()) / self.dt if self.dt else poles.real.max()
+        return (PlantRow(self.solution.cost, self.stable, float(abscissa), poles),)
+
+    def lqr_bound(self) -> float:
+        """Return the cost itself."""
+        return self.solution.cost
+
+    def controller(self) -> Controller:
+        """Return the controller in state-space form."""
+        if self.reduced is not None:
+            return self.reduced.controller(self._K)
+        m, n = self._K.shape
+        return Controller(np.zeros((0, 0)), np.zeros((0, n)), np.zeros((m, 0)), self._K, self.dt)
+
+
+@dataclass(frozen=True)
+class StructuredDetails:
+    """Of a gain from the structured search."""
+
+    posed: Posed
+    found: Found
+
+    @property
+    def steps(self) -> int:
+        """The gain updates in all stages of the best start."""
+        return sum(stage.steps for stage in self.found.attempt.stages)
+
+    def history(self) -> tuple[Stage, ...]:
+        """Evaluate the stages."""
+        search, goal, stages = self.found.search, self.posed.goal, []
+        loops, term = search.loops, search.cost._replace(offset=0.0)
+        for shift, steps, K in self.found.attempt.stages:
+            parameters = K[loops.entries.rows, loops.entries.columns]
+            costs = loops.measure(parameters, term, shift, GRADIENT, False)[0] + term.constant
+            growth = loops.close(parameters)[3]
+            stages.append(full_state.stage(shift, goal.combined(costs), growth, steps, K))
+        return tuple(stages)
+
+    def per_plant(self) -> tuple[PlantRow, ...]:
+        """Tabulate the plants."""
+        (costs, _, poles, growths), dt = self.found.confirmed, self.posed.reduced.system.dt
+        stable = self.stable()
+        return tuple(map(PlantRow, costs.tolist(), stable, (growths / (dt or 1.0)).tolist(), poles))
+
+    def stable(self) -> list[bool]:
+        """Return whether each real loop is stable, by more than rounding."""
+        _, _, poles, growths = self.found.confirmed
+        rounding = 1e-13 * np.abs(poles).max(1) * (self.posed.goal.limit > 0.0)
+        return (growths < -rounding).tolist()
+
+    def lqr_bound(self) -> float | None:
+        """Return the bound, or None where a full-state problem has no optimum."""
+        system, driven = self.posed.reduced.system, self.posed.reduced.memory.driven
+        n, m, _ = system.sizes
+        n, m, costs = n - driven, m - driven, []
+        for index in range(len(system.A)):
+            problem = system.member(index, self.posed.goal.shift, 1.0, n, m)
+            try:
+                costs.append(full_state.solve(problem, problem.gain("", None), None, 0, None).cost)
+            except GainsmithError:
+                return None
+        return self.posed.goal.combined(np.array(costs))
+
+    def controller(self) -> Controller:
+        """Return the controller in state-space form."""
+        return self.posed.reduced.controller(self.found.attempt.K)
+
+    def pid(self, terms: str) -> PIDGains:
+        """Split K into its terms."""
+        K, entries = self.found.attempt.K, self.found.search.entries
+        blocks = dict(zip(terms, np.hsplit(K, len(terms)), strict=True))
+        Kp, Ki, Kd = (blocks.get(term, 0.0 * blocks["P"]) + 0.0 for term in "PID")
+        Ti = np.divide(Kp, Ki, out=np.full(Kp.shape, math.inf), where=Ki != 0.0)
+        Td = np.divide(Kd, Kp, out=np.where(Kd == 0.0, 0.0, math.inf), where=Kp != 0.0)
+        paired = entries.columns[entries.columns < Kp.shape[1]].tolist()
+        pairing = tuple(paired) if len(paired) == len(K) else None
+        return PIDGains(Kp, Ki, Kd, Ti, Td, self.posed.reduced.filter_time, pairing)
+
+
+def closed_loop_poles(A: Array, B: Array, K: Array) -> ComplexArray:
+    """Return the eigenvalues of `A - BK`."""
+    # LAPACK directly, since NumPy's wrapper takes longer than a small design's check.
+    n = len(A)
+    work = 4 * n if n < 64 else int(lapack.dgeev_lwork(n, 0, 0)[0])
+    real, imaginary, *_ = lapack.dgeev(A - B.dot(K), 0, 0, work)
+    poles: ComplexArray = real.astype(np.complex128)
+    poles.imag = imaginary
+    return poles

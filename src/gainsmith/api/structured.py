@@ -1,0 +1,216 @@
+"""Structured design: reduce to a static gain, search from several starts, confirm the results."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gainsmith.arrays import Array
+from gainsmith.certify.confirm import Confirmed, confirm, poles_of
+from gainsmith.certify.fixed_modes import immovable_mode
+from gainsmith.errors import InfeasibleError, InputError, NotFoundError
+from gainsmith.exact.search import METHODS, Attempt, Goal, Search
+from gainsmith.linalg.definite import weakest_direction
+from gainsmith.optim.protocols import Point
+from gainsmith.optim.schedule import shift_of
+from gainsmith.policies.entries import MAX_FREE
+from gainsmith.policies.reduce import Reduced, reduce, require_finite_norm
+from gainsmith.policies.structures import StateFeedback, Structure
+from gainsmith.problem.ensemble import Ensemble
+from gainsmith.problem.inputs import MAX_ENTRY, choice, count, number, real_array, shaped
+from gainsmith.problem.plant import Plant
+from gainsmith.problem.regulator import valid_discount
+from gainsmith.problem.system import system_of
+from gainsmith.problem.timing import timed
+
+MAX_STARTS = 10_000
+_RESCUE_STARTS = 4  # By default, tried on a large problem until one succeeds.
+_MAX_DIAGNOSED = 20
+
+
+@dataclass(frozen=True)
+class Posed:
+    """A structured problem, validated and reduced to a static gain."""
+
+    reduced: Reduced
+    goal: Goal
+    discount: float
+    margin: float
+
+    def gain(self, name: str, K: Any) -> Array:
+        """Return a user's gain, validated."""
+        shape = self.reduced.choices[0].fixed.shape
+        return shaped(name, real_array(name, K), shape, f"for the law {self.reduced.law}")
+
+
+class Unstabilised(NamedTuple):
+    """The nearest that a failed search came: a gain and its real loop's growth rate."""
+
+    K: Array
+    abscissa: float
+
+
+class Found(NamedTuple):
+    """The best confirmed attempt, and every start's confirmed cost; infinite where it failed."""
+
+    attempt: Attempt
+    confirmed: Confirmed
+    start_costs: list[float]
+    search: Search
+
+
+def pose(
+    plant: Any, cost: Any, structure: Any, discount: float, margin: float, sample_time: Any
+) -> Posed:
+    """Validate the parts of a structured problem and put them together."""
+    if not isinstance(plant, Plant | Ensemble):
+        raise InputError(
+            f"plant is a {type(plant).__name__}; expected gs.Plant(A, B, dt=...) or "
+            "gs.Ensemble(plants). gs.lqr takes python-control's systems as they are"
+        )
+    structure = StateFeedback() if structure is None else structure
+    if not isinstance(structure, Structure):
+        raise InputError(
+            f"structure is {structure!r:.60}; expected gs.OutputFeedback(), gs.StateFeedback(), "
+            "gs.PID() or gs.FixedOrder(k)"
+        )
+    discount = valid_discount(discount)
+    margin = number("margin", margin, "a decay rate of 0 or more", 0.0, MAX_ENTRY)
+    if sample_time is not None:
+        sample_time = number("sample_time", sample_time, "a positive time", 1e-100, MAX_ENTRY)
+    plants = plant.plants if isinstance(plant, Ensemble) else (plant,)
+    system = system_of(plants, cost, isinstance(structure, StateFeedback))
+    delays = np.zeros((len(plants), system.sizes[1]))
+    for index, member in enumerate(plants):
+        if member.delay is not None:
+            delays[index] = member.delay
+    shift = shift_of(discount)
+    reduced = reduce(timed(system, delays, sample_time, shift), structure)
+    shift *= sample_time or 1.0
+    limit = -margin * (reduced.system.dt or 1.0) if margin else shift
+    worst = isinstance(plant, Ensemble) and plant.objective == "worst" and len(plants) > 1
+    return Posed(reduced, Goal(shift, limit, worst), discount, margin)
+
+
+def solve(
+    posed: Posed,
+    start: Array | None,
+    method: str,
+    starts: int | None,
+    seed: int,
+    max_steps: int,
+    report: Callable[[float, float], None] | None,
+) -> Found:
+    """Return the best confirmed result over all starts and pairings."""
+    reduced, goal = posed.reduced, posed.goal
+    system, choices = reduced.system, reduced.choices
+    method, seed = choice("method", method, METHODS), count("seed", seed, 0, 2**64)
+    planned = _default_starts(reduced) if starts is None else count("starts", starts, 1, MAX_STARTS)
+    _require_tractable(posed)
+    searches = [Search(system, entries, goal, method, max_steps) for entries in choices]
+    best: tuple[float, Attempt, Confirmed, Search] | None = None
+    failures: list[Attempt] = []
+    costs: list[float] = []
+
+    def observe(point: Point) -> None:
+        if report is not None:
+            report(point.shift, min(len(costs) / (planned * len(searches)), 1.0))
+
+    for index in range(max(planned, _RESCUE_STARTS) if starts is None else planned):
+        if index >= planned and best is not None:
+            break
+        for search in searches:
+            parameters, detour = _start(search, reduced, start, seed, index)
+            attempt = search.run(parameters, detour, report and observe)
+            confirmed = None
+            if attempt.costs is not None and (attempt.settled or _bounded_below(posed)):
+                scale = search.loops.scale
+                confirmed = confirm(system, attempt.K, goal.shift, goal.limit, scale, attempt.costs)
+            costs.append(math.inf if confirmed is None else goal.combined(confirmed.costs))
+            if confirmed is None:
+                failures.append(attempt)
+            elif best is None or costs[-1] < best[0] - 1e-9 * abs(best[0]):
+                best = costs[-1], attempt, confirmed, search
+        if best is None and index == 0:
+            _refuse_immovable_modes(posed, failures[-1].K, searches[0].loops.scale)
+    if best is None:
+        raise _not_found(posed, failures)
+    return Found(best[1], best[2], costs, best[3])
+
+
+def _default_starts(reduced: Reduced) -> int:
+    """Return 16, or fewer as each start grows dear."""
+    system, free = reduced.system, len(reduced.choices[0].rows)
+    work = len(system.A) * (system.sizes[0] + 12) ** 3 + free**3 // 30
+    most = 16 if work < 2e5 else 8 if work < 1e6 else 4 if work < 3e6 else 1
+    return max(min(most, 4), most // len(reduced.choices)) if free else 1
+
+
+def _start(
+    search: Search, reduced: Reduced, given: Array | None, seed: int, index: int
+) -> tuple[Array, np.random.Generator | None]:
+    """Return a start's parameters, and the generator for a detour on every other one."""
+    entries = search.entries
+    if index == 0 and given is not None:
+        return given[entries.rows, entries.columns], None
+    if index == 0 and not reduced.memory.driven:  # Zero would leave a controller's states unused.
+        return np.zeros(len(entries.rows)), None
+    rng = np.random.default_rng([seed, index])
+    return search.random_start(rng, index // 2), rng if index % 2 else None
+
+
+def _require_tractable(posed: Posed) -> None:
+    require_finite_norm(posed.reduced)
+    if (free := len(posed.reduced.choices[0].rows)) > MAX_FREE:
+        raise InputError(f"K has {free:,} free entries; the limit for a structure is {MAX_FREE:,}")
+    if posed.goal.worst and not _bounded_below(posed):
+        raise InputError("objective='worst' needs a positive semidefinite cost")
+
+
+def _bounded_below(posed: Posed) -> bool:
+    return weakest_direction(posed.reduced.system.weight[0])[0] > -1e-6
+
+
+def _refuse_immovable_modes(posed: Posed, K: Array, scale: Array) -> None:
+    system, limit = posed.reduced.system, posed.goal.limit
+    for index in _worst_first(posed, K):
+        if cause := immovable_mode(system, index, posed.reduced.choices, limit, scale):
+            where = f"in plant {index}, " if len(system.A) > 1 else ""
+            raise InfeasibleError(
+                f"{where}{cause}, so no controller of this structure {_aim(posed)}"
+            )
+
+
+def _worst_first(posed: Posed, K: Array) -> Iterator[int]:
+    system = posed.reduced.system
+    try:
+        order = np.argsort(-poles_of(system, K)[1])
+    except np.linalg.LinAlgError:
+        order = np.arange(len(system.A))
+    return map(int, order[:_MAX_DIAGNOSED])
+
+
+def _aim(posed: Posed) -> str:
+    if posed.margin:
+        return f"meets margin={posed.margin:g}"
+    if posed.discount < 1.0:
+        return f"has finite cost at discount {posed.discount:g}"
+    return "stabilises the loop"
+
+
+def _not_found(posed: Posed, failures: list[Attempt]) -> NotFoundError:
+    system, nearest = posed.reduced.system, min(failures, key=lambda attempt: attempt.growth)
+    best = Unstabilised(nearest.K, nearest.growth / (system.dt or 1.0))
+    tried = f"{len(failures)} start{'s' * (len(failures) > 1)}"
+    if nearest.costs is not None:
+        cause = "may be unbounded below" if not _bounded_below(posed) else "is lost in rounding"
+        return NotFoundError(f"no result of {tried} could be confirmed: the cost {cause}", best)
+    radius = "" if system.continuous else f" (spectral radius {np.exp(nearest.growth):.6g})"
+    return NotFoundError(
+        f"no gain that {_aim(posed)} was found in {tried}; the best abscissa reached was "
+        f"{best.abscissa:.6g}{radius}. This proves nothing: try more starts, more free entries "
+        "or measurements, or gs.FixedOrder(k)",
+        best,
+    )

@@ -1,0 +1,78 @@
+"""A second opinion on a structured gain, by other algorithms than the search used."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gainsmith.arrays import Array, ComplexArray
+from gainsmith.linalg.doubling import solve_stack
+from gainsmith.linalg.extended import Wide, shifted_plant
+from gainsmith.linalg.wide_loop import WideLoop
+from gainsmith.problem.system import System, transposed
+
+_AGREEMENT, _ROUGH_AGREEMENT = 1e-7, 1e-3
+
+
+class Confirmed(NamedTuple):
+    """Each plant's cost, cost-to-go, poles and growth rate."""
+
+    costs: Array
+    P: Array
+    poles: ComplexArray
+    growths: Array
+
+
+def effective_gain(system: System, K: Array) -> Array:
+    """Return the gain on `Cx + Dyw w` for each plant, once the loop through D is resolved."""
+    return np.linalg.solve(np.eye(len(K)) + K @ system.D, K[None]) if system.D.any() else K
+
+
+def poles_of(system: System, K: Array) -> tuple[ComplexArray, Array]:
+    """Return each loop's poles and growth rate."""
+    F = system.A - system.B @ (effective_gain(system, K) @ system.C)
+    poles = np.linalg.eigvals(F).astype(complex)
+    return poles, poles.real.max(1) if system.continuous else np.log(np.abs(poles).max(1))
+
+
+def confirm(
+    system: System, K: Array, shift: float, limit: float, scale: Array, claimed: Array
+) -> Confirmed | None:
+    """Evaluate a gain afresh. None unless it meets the limit on growth and costs what is claimed.
+
+    An optimiser will exploit the rounding of its own solver, so its word alone is not enough.
+    """
+    poles, growths = poles_of(system, K)
+    if not growths.max() < limit:
+        return None
+    n, W, moment = len(scale), system.weight, system.moment
+    gain = effective_gain(system, K)
+    feedback, noisy, units = gain @ system.C, system.B @ gain, scale * scale[:, None]
+    cross, echo = W[:, :n, n:] @ feedback, noisy @ moment[:, n:, :n]
+    stage = (
+        W[:, :n, :n] + transposed(feedback) @ W[:, n:, n:] @ feedback - cross - transposed(cross)
+    )
+    kick = moment[:, :n, :n] + noisy @ moment[:, n:, n:] @ transposed(noisy) - 2.0 * echo
+    at_once = gain * (W[:, n:, n:] @ gain @ moment[:, n:, n:] - 2.0 * system.direct)
+    F = (system.A - system.B @ feedback) * (scale[:, None] / scale)
+    P = solve_stack(F, system.continuous, shift, stage / units) * units
+    P = 0.5 * (P + transposed(P))
+    extra = system.constant + at_once.sum((1, 2))
+    costs = (P * kick).sum((1, 2)) + extra
+    for k in np.flatnonzero(~(np.abs(costs - claimed) <= _AGREEMENT * np.abs(costs))):
+        gains = np.broadcast_to(gain, (len(P), *K.shape))
+        P[k] = _precise_cost_to_go(system, k, gains[k], shift, scale)
+        costs[k] = np.vdot(P[k], kick[k]) + extra[k]
+        if not abs(costs[k] - claimed[k]) <= _ROUGH_AGREEMENT * abs(costs[k]):
+            return None
+    return Confirmed(costs, P, poles, growths)
+
+
+def _precise_cost_to_go(system: System, k: int, gain: Array, shift: float, scale: Array) -> Array:
+    problem = system.member(k, shift, 1.0).in_units(scale)
+    A, B = shifted_plant(problem.A, problem.B, system.continuous, shift)
+    K = Wide.of(gain) @ (system.C[k] / scale)
+    cross = Wide.of(problem.N) @ K
+    loop = WideLoop(A - B @ K, system.continuous, None)
+    P, error, _ = loop.cost_to_go(K.T @ problem.R @ K - cross - cross.T + problem.Q, 1e-9)
+    sound = error <= 1e-6 and loop.rounded.decays(0.0)
+    return P.high * np.outer(scale, scale) * (1.0 if sound else np.nan)

@@ -1,0 +1,1 @@
+"""The structures that a controller can be given."""

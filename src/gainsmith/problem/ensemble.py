@@ -1,0 +1,57 @@
+"""Many plants that must share one controller."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from gainsmith.errors import InputError
+from gainsmith.problem.inputs import choice
+from gainsmith.problem.plant import Plant
+
+MAX_PLANTS = 100_000
+
+
+@dataclass(frozen=True, init=False, eq=False, repr=False)
+class Ensemble:
+    """Plants of the same shape and sample time, to be held by one controller.
+
+    Parameters
+    ----------
+    objective
+        Minimise their "mean" cost or their "worst".
+
+    Examples
+    --------
+    >>> Ensemble([Plant(a, 1, dt=0) for a in (1, 2, 3)], objective="worst")
+    Ensemble(worst of 3 plants: 1 state, 1 input, continuous time)
+    """
+
+    plants: tuple[Plant, ...]
+    objective: str
+
+    def __init__(self, plants: Iterable[Plant], objective: str = "mean") -> None:
+        if not isinstance(plants, Iterable):
+            raise InputError(f"plants is a {type(plants).__name__}; expected a list of gs.Plant")
+        members = tuple(plant for _, plant in zip(range(MAX_PLANTS + 1), plants, strict=False))
+        if not 0 < len(members) <= MAX_PLANTS:
+            raise InputError(f"an ensemble needs from 1 to {MAX_PLANTS:,} plants")
+        for index, plant in enumerate(members):
+            if not isinstance(plant, Plant):
+                raise InputError(f"plants[{index}] is a {type(plant).__name__}; expected gs.Plant")
+            if _signature(plant) != _signature(members[0]):
+                raise InputError(
+                    f"plants[{index}] has (states, inputs, outputs, dt) = {_signature(plant)}; "
+                    f"expected {_signature(members[0])}, like plants[0]"
+                )
+        objective = choice("objective", objective, ("mean", "worst"))
+        self.__dict__.update(plants=members, objective=objective)
+
+    def describe(self) -> str:
+        """Return the ensemble's size and objective in words."""
+        return f"{self.objective} of {len(self.plants)} plants: {self.plants[0].describe()}"
+
+    def __repr__(self) -> str:
+        return f"Ensemble({self.describe()})"
+
+
+def _signature(plant: Plant) -> tuple[int, int, int, float]:
+    return (*plant.B.shape, len(plant.A if plant.C is None else plant.C), plant.dt)

@@ -1,0 +1,145 @@
+"""Input delays and zero-order-hold sampling, as further states."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+from scipy import linalg
+
+from gainsmith.arrays import Array
+from gainsmith.errors import InputError
+from gainsmith.problem.inputs import MAX_ENTRY
+from gainsmith.problem.system import System, stack_rows
+
+PADE_ORDER = 4  # Even, so that the approximant passes fast inputs with their sign.
+MAX_DELAY_STATES = 2_000
+
+Flow = Callable[[float, float], tuple[Array, Array]]
+"""Maps a part of a sample, from and to, to the step on (x, u) and the cost accrued on the way."""
+
+
+def timed(system: System, delays: Array, sample_time: float | None, shift: float) -> System:
+    """Apply `delays` (plants by inputs) and, if asked, sample a continuous system and its cost."""
+    if sample_time is None and not delays.any():
+        return system
+    if sample_time is None and system.continuous:
+        return _with_pade(system, delays)
+    n, m, p = system.sizes
+    if sample_time is not None and not system.continuous:
+        raise InputError(f"sample_time needs a continuous plant, but dt is {system.dt:g}")
+    if sample_time is not None and system.moment[:, n:].any():
+        raise InputError(
+            "continuous sensor noise (Dyw) has no finite samples; "
+            "state the plant and its noise in discrete time"
+        )
+    samples = delays / (sample_time or system.dt)
+    samples = np.where(np.abs(samples - np.round(samples)) < 1e-6, np.round(samples), samples)
+    if np.ceil(samples.max()) * m > MAX_DELAY_STATES:
+        raise InputError(
+            f"the delay spans {samples.max():.6g} samples of {m} inputs; the limit is "
+            f"{MAX_DELAY_STATES:,} delayed values. delay is a time, in the units of dt"
+        )
+    depth = math.ceil(samples.max())
+    size = n + depth * m  # The state is x, the last inputs, those before them, and so on.
+    slots = np.eye(size + m)
+    lagged = np.vstack([slots[size:], slots[n:size]]).reshape(depth + 1, m, size + m)
+    steps, costs = [], []
+    for index, lags in enumerate(samples):
+        joint = np.hstack([system.A[index], system.B[index]])
+        flow = partial(_part_of_a_step, joint)
+        if sample_time is not None:
+            flow = partial(_held, joint, system.weight[index], sample_time, shift)
+        step, cost = _one_sample(flow, lags, lagged, slots[:n])
+        steps.append(step)
+        costs.append(cost)
+    applied = lagged[np.ceil(samples).astype(int), np.arange(m)]
+    names = [f"input {i} of {lag} samples ago" for lag in range(1, depth + 1) for i in range(m)]
+    dynamics = stack_rows(np.array(steps), lagged[:depth].reshape(depth * m, size + m))
+    outputs = system.C @ slots[:n] + system.D @ applied
+    result = system.extended(dynamics, outputs, applied, _same_kicks(n, size, p), names)
+    if sample_time is None:
+        return result
+    return replace(result, weight=np.array(costs), dt=sample_time, weight_unit=sample_time)
+
+
+def _same_kicks(n: int, size: int, p: int) -> Array:
+    return np.eye(size + p)[:, [*range(n), *range(size, size + p)]]
+
+
+def _one_sample(flow: Flow, lags: Array, lagged: Array, x: Array) -> tuple[Array, Array]:
+    """Follow x through a sample, in which each input switches at the fraction of its delay."""
+    cost = np.zeros((x.shape[1], x.shape[1]))
+    edges = sorted({0.0, 1.0, *(lags % 1.0)})
+    motion, n = x, len(x)
+    for begin, end in pairwise(edges):
+        acting = lagged[np.ceil(lags - 0.5 * (begin + end)).astype(int), np.arange(len(lags))]
+        both = np.vstack([motion, acting])
+        step, accrued = flow(begin, end)
+        motion, cost = step[:n] @ both, cost + both.T @ accrued @ both
+    return motion, cost
+
+
+def _held(
+    joint: Array, weight: Array, sample_time: float, shift: float, begin: float, end: float
+) -> tuple[Array, Array]:
+    """Integrate under a held input by Van Loan's method, on a short time that is then doubled."""
+    n, size = joint.shape
+    span = (end - begin) * sample_time
+    rates = np.vstack([joint, np.zeros((size - n, size))]) - shift * np.eye(size)
+    doublings = max(0, math.frexp(float(np.linalg.norm(rates, 1)) * span)[1])
+    unit = float(np.abs(weight).max()) * span or 1.0
+    block = np.block([[-rates.T, weight / unit], [0.0 * rates, rates]])
+    exponential = linalg.expm(math.ldexp(span, -doublings) * block)
+    step = exponential[size:, size:]
+    cost = unit * step.T @ exponential[:size, size:]
+    with np.errstate(all="ignore"):
+        for _ in range(doublings):
+            step, cost = step @ step, cost + step.T @ cost @ step
+        step = step * np.exp(shift * span)
+    if not np.abs(cost).max() + np.abs(step).max() < MAX_ENTRY:
+        raise InputError(f"the plant overflows within one sample_time of {sample_time:g}")
+    return step, math.exp(-2.0 * shift * begin * sample_time) * 0.5 * (cost + cost.T)
+
+
+def _part_of_a_step(joint: Array, begin: float, end: float) -> tuple[Array, Array]:
+    """Take a discrete plant to be a continuous one under a held input, and step it part way."""
+    n, size = joint.shape
+    step = np.vstack([joint, np.eye(size)[n:]])
+    if end - begin < 1.0:
+        poles = np.linalg.eigvals(joint[:, :n])
+        if (np.abs(poles.imag) <= 1e-9 * np.abs(poles))[poles.real <= 1e-12].any():
+            raise InputError(
+                "the delay is not a whole number of samples, and with a pole at or below 0 the "
+                "plant has no path between samples; give the continuous plant and a sample_time"
+            )
+        step = linalg.fractional_matrix_power(step, end - begin).real
+    return step, np.zeros((size, size))
+
+
+def _with_pade(system: System, delays: Array) -> System:
+    """Delay each input by a Pade approximant, as a balanced all-pass ladder."""
+    (n, m, p), order = system.sizes, PADE_ORDER
+    delayed = np.flatnonzero(delays.any(axis=0))
+    size = n + order * len(delayed)
+    slots = np.eye(size + m)
+    # The continued fraction of tanh gives a lossless chain that is damped at its first state.
+    odd = 2.0 * np.arange(order) + 1.0
+    links = np.diag(0.5 / np.sqrt(odd[:-1] * odd[1:]), 1)
+    ladder = np.linalg.inv(links - links.T - 0.5 * np.diag(odd == 1.0))
+    gains = ladder[:, 0]
+    applied = slots[None, size:].repeat(len(delays), 0)
+    rows = []
+    for number, index in enumerate(delayed):
+        own, command = slots[n + order * number :][:order], slots[size + index]
+        lag = delays[:, index, None]
+        time = np.where(lag > 0.0, lag, lag.max())[:, :, None]
+        rows.append((ladder @ own + np.outer(gains, command)) / time)
+        applied[:, index] = np.where(lag > 0.0, command - gains @ own, command)
+    dynamics = stack_rows(system.A @ slots[:n] + system.B @ applied, *rows)
+    outputs = system.C @ slots[:n] + system.D @ applied
+    names = [f"delay of input {index}" for index in delayed for _ in range(order)]
+    result = system.extended(dynamics, outputs, applied, _same_kicks(n, size, p), names)
+    return replace(result, notes=(f"the delay is a Pade approximant of order {order}",))
