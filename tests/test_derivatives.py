@@ -16,8 +16,8 @@ STRUCTURES = {
     "output": gs.OutputFeedback([[1, 0], [1, 1]], [[0, 0.1], [0, 0]]),
     "state": gs.StateFeedback([[1, 0, 1], [0, 1, 1]]),
     "integral": gs.OutputFeedback(integral=[1]),
-    "pid": gs.PID(pairing=[1, 0]),
-    "full pid": gs.PID(pairing="full"),
+    "pid": gs.PID(pairing=[1, 0], filter_time=0.5),
+    "full pid": gs.PID(pairing="full", filter_time=0.5),
     "fixed order": gs.FixedOrder(2),
 }
 

@@ -45,7 +45,7 @@ class TwoPoint:
                 x = math.exp(-shift) * (x @ PLANT.A.T + u @ PLANT.B.T)
             return total, (np.sum(x**2) / np.sum(self.starts**2)) ** (1 / 120)
 
-    def at(self, K, shift):
+    def at(self, K, shift, ceiling=math.inf):
         costs, decay = self.rollouts(K, shift)
         if not decay < 0.97:
             return Sample(K, shift, math.inf, 0.0, 0 * K, 0 * K, 0.0)

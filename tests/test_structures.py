@@ -143,6 +143,13 @@ def test_no_result_is_stable_only_by_rounding():
     assert "no clear minimum" in result.notes[0]
 
 
+def test_a_cost_that_can_be_cancelled_entirely():
+    plant, cost = gs.Plant([[-1, 0.3], [0, -2]], [1, 1], dt=0), gs.H2([1, 0.7], [0.3, 0.9], 1.1)
+    result = gs.design(plant, cost, gs.OutputFeedback())
+    assert 0 <= result.cost < 1e-10
+    assert result.K[0] == pytest.approx([0.3 / 1.1, 0.9 / 1.1], rel=1e-3)
+
+
 def test_cartpole_family():
     result = gs.design(family(), UNIT)
     assert result.cost == pytest.approx(FAMILY["mean_trace_P"])

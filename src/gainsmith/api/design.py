@@ -118,18 +118,20 @@ def _general(
     system, entries = posed.reduced.system, posed.reduced.choices[0]
     n, m, p = system.sizes
     state = structure is None or isinstance(structure, StateFeedback)
-    if state and isinstance(plant, Plant) and n == p and len(entries.rows) == n * m:
+    if state and isinstance(plant, Plant) and n == p:
         problem = system.member(0, posed.goal.shift, posed.discount)
-        if entries.bounds is None and not (posed.margin or system.constant):
+        whole = len(entries.rows) == n * m and entries.bounds is None
+        if whole and not (posed.margin or system.constant):
             return _full_state(plant, problem, posed, options)
-        if posed.margin and options.start is None:
-            options.start = _start_with_margin(problem, posed.goal.limit)
-            options.starts = options.starts or 1
+        if options.start is None:  # Masked, the full-state gain is usually near an optimum.
+            options.start = _unstructured_gain(problem, posed.goal.limit)
+        if whole and options.starts is None:
+            options.starts = 1
     return _structured(plant, structure, posed, options)
 
 
-def _start_with_margin(problem: Regulator, limit: float) -> Array | None:
-    """Return the gain that is optimal under a weight which grows at the margin's rate."""
+def _unstructured_gain(problem: Regulator, limit: float) -> Array | None:
+    """Return the optimal gain for the plant shifted by the limit on growth, if there is one."""
     A = (
         problem.A - limit * np.eye(len(problem.A))
         if problem.continuous
@@ -156,13 +158,14 @@ def _full_state(plant: Plant, problem: Regulator, posed: Posed | None, options: 
         with reporting(options.progress) as show:
             report = show and annealing_progress(show, problem.shift)
             found = full_state.solve(problem, gain, recipe, max_steps, report)
-    notes, stable = (found.warning,) if found.warning else (), True
+    notes: tuple[str, ...] = (found.warning,) if found.warning else ()
+    stable = True
     if problem.shift:
         scale = find_units(*problem[:4], problem.continuous).scale
         stable = Loop(problem.drift(found.K), problem.continuous, scale).decays(0.0)
         notes += () if stable else (instability_warning(problem.in_units(scale)),)
     dt = plant.dt if posed is None else posed.reduced.system.dt
-    details = FullStateDetails(problem, found, stable, dt, posed and posed.reduced)
+    details = FullStateDetails(problem, found, stable, dt, posed.reduced if posed else None)
     solved = found.K, found.P, found.cost, stable, found.check
     result = Result(*solved, problem.discount, method, plant, dt, notes, details)
     result.rows, result.columns = plant.inputs, plant.states

@@ -12,6 +12,7 @@ from gainsmith.certify.confirm import Confirmed, confirm, poles_of
 from gainsmith.certify.fixed_modes import immovable_mode
 from gainsmith.errors import InfeasibleError, InputError, NotFoundError
 from gainsmith.exact.search import METHODS, Attempt, Goal, Search
+from gainsmith.exact.stand_in import random_gain
 from gainsmith.linalg.definite import weakest_direction
 from gainsmith.optim.protocols import Point
 from gainsmith.optim.schedule import shift_of
@@ -158,7 +159,8 @@ def _start(
     if index == 0 and not reduced.memory.driven:  # Zero would leave a controller's states unused.
         return np.zeros(len(entries.rows)), None
     rng = np.random.default_rng([seed, index])
-    return search.random_start(rng, index // 2), rng if index % 2 else None
+    K = random_gain(search.system, search.stand_in, rng, index // 2)
+    return K[entries.rows, entries.columns], rng if index % 2 else None
 
 
 def _require_tractable(posed: Posed) -> None:

@@ -10,7 +10,7 @@ from gainsmith.linalg.extended import Wide, shifted_plant
 from gainsmith.linalg.wide_loop import WideLoop
 from gainsmith.problem.system import System, transposed
 
-_AGREEMENT, _ROUGH_AGREEMENT = 1e-7, 1e-3
+_AGREEMENT, _ROUGH_AGREEMENT, _ROUNDING = 1e-7, 1e-3, 1e-11
 
 
 class Confirmed(NamedTuple):
@@ -24,7 +24,9 @@ class Confirmed(NamedTuple):
 
 def effective_gain(system: System, K: Array) -> Array:
     """Return the gain on `Cx + Dyw w` for each plant, once the loop through D is resolved."""
-    return np.linalg.solve(np.eye(len(K)) + K @ system.D, K[None]) if system.D.any() else K
+    if not system.D.any():
+        return K
+    return np.linalg.solve(np.eye(len(K)) + K @ system.D, K[None]).astype(float)
 
 
 def poles_of(system: System, K: Array) -> tuple[ComplexArray, Array]:
@@ -46,25 +48,29 @@ def confirm(
         return None
     n, W, moment = len(scale), system.weight, system.moment
     gain = effective_gain(system, K)
-    feedback, noisy, units = gain @ system.C, system.B @ gain, scale * scale[:, None]
-    cross, echo = W[:, :n, n:] @ feedback, noisy @ moment[:, n:, :n]
-    stage = (
-        W[:, :n, :n] + transposed(feedback) @ W[:, n:, n:] @ feedback - cross - transposed(cross)
-    )
-    kick = moment[:, :n, :n] + noisy @ moment[:, n:, n:] @ transposed(noisy) - 2.0 * echo
-    at_once = gain * (W[:, n:, n:] @ gain @ moment[:, n:, n:] - 2.0 * system.direct)
+    feedback, units = gain @ system.C, scale * scale[:, None]
+    cross = transposed(feedback) @ (0.5 * W[:, n:, n:] @ feedback - W[:, n:, :n])
+    stage = W[:, :n, :n] + cross + transposed(cross)
+    kick, extra = moment[:, :n, :n], np.full(len(W), system.constant)
+    if moment[:, n:].any():  # Sensor noise.
+        noisy, V = system.B @ gain, moment[:, n:, n:]
+        kick = kick + noisy @ (V @ transposed(noisy) - 2.0 * moment[:, n:, :n])
+        extra += (gain * (W[:, n:, n:] @ gain @ V - 2.0 * system.direct)).sum((1, 2))
     F = (system.A - system.B @ feedback) * (scale[:, None] / scale)
     P = solve_stack(F, system.continuous, shift, stage / units) * units
     P = 0.5 * (P + transposed(P))
-    extra = system.constant + at_once.sum((1, 2))
     costs = (P * kick).sum((1, 2)) + extra
-    for k in np.flatnonzero(~(np.abs(costs - claimed) <= _AGREEMENT * np.abs(costs))):
+    # A gain may cancel the whole cost, so agreement is also judged against a first step's.
+    first = np.abs(W[:, :n, :n] * moment[:, :n, :n]).sum((1, 2)) + system.constant
+    noise = _ROUNDING * first / (np.abs(poles).max(1) if system.continuous else 1.0)
+    agreed = np.abs(costs - claimed) <= _AGREEMENT * np.abs(costs) + noise
+    for k in np.flatnonzero(~agreed).tolist():
         gains = np.broadcast_to(gain, (len(P), *K.shape))
         P[k] = _precise_cost_to_go(system, k, gains[k], shift, scale)
         costs[k] = np.vdot(P[k], kick[k]) + extra[k]
-        if not abs(costs[k] - claimed[k]) <= _ROUGH_AGREEMENT * abs(costs[k]):
+        if not abs(costs[k] - claimed[k]) <= _ROUGH_AGREEMENT * abs(costs[k]) + noise[k]:
             return None
-    return Confirmed(costs, P, poles, growths)
+    return Confirmed(np.where(costs < -noise, costs, np.abs(costs)), P, poles, growths)
 
 
 def _precise_cost_to_go(system: System, k: int, gain: Array, shift: float, scale: Array) -> Array:

@@ -45,14 +45,15 @@ class Diagnosis:
         if self.unseen:
             return f"Q barely sees {describe(self.problem, self.unseen)}; give it more weight"
         return (
-            "the problem is too ill-conditioned, as when few inputs must move many or close poles; "
+            "the problem is too ill-conditioned, as when one input must move close poles; "
             "try more inputs, less extreme weights or a discount below 1"
         )
 
 
 def describe(problem: Regulator, mode: Mode) -> str:
     """Return a phrase such as "the mode at eigenvalue 1.25, in states 0 and 2,"."""
-    return f"the mode at eigenvalue {mode.label}, in {name_signals('state', mode.states, problem.states)},"
+    states = name_signals("state", mode.states, problem.states)
+    return f"the mode at eigenvalue {mode.label}, in {states},"
 
 
 def unreachable_mode(problem: Regulator) -> Mode | None:

@@ -38,7 +38,7 @@ def as_json(result: Result) -> str:
 def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         value = np.stack([value.real, value.imag], -1) if np.iscomplexobj(value) else value
-        return np.where(np.isfinite(value), value, None).tolist()  # type: ignore[call-overload]
+        return np.ma.masked_invalid(value).tolist()
     if hasattr(value, "_asdict"):
         return {name: _plain(item) for name, item in value._asdict().items()}
     if isinstance(value, tuple):

@@ -28,7 +28,7 @@ class Staged(Generic[P]):
     definite: Regulator
     units: Units
 
-    def at(self, parameters: Array, shift: float) -> P:
+    def at(self, parameters: Array, shift: float, ceiling: float = math.inf) -> P:
         """Evaluate a gain."""
         return (self.early if shift > self.definite.shift else self.final)(parameters, shift)
 

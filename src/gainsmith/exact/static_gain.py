@@ -17,12 +17,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gainsmith.arrays import Array
-from gainsmith.linalg.dense import accumulate, assign, congruence, inner
+from gainsmith.linalg.dense import accumulate, assign, congruence, inner, norm
 from gainsmith.linalg.fresh import block, flipped, gram, inverse_of_one_plus, place, times
 from gainsmith.linalg.jit import NO, YES, entry, kernel
 from gainsmith.linalg.product import multiply, multiply_transposed
 from gainsmith.linalg.schur import WORK_ROWS, factor, shift_form
-from gainsmith.linalg.triangular import solve_triangular
+from gainsmith.linalg.triangular import TILE, solve_triangular
 
 GRADIENT, METRIC, HESSIAN = range(3)
 _ROUNDING_MARGIN = 100.0  # A loop must decay by this many rounding errors to count as stable.
@@ -63,18 +63,23 @@ def measure(
     columns: Indices,
     order: int,
     apart: bool,
+    ceiling: float,
 ) -> tuple[Array, Array, Array]:
     """Return each plant's cost, the gradient in the given entries, and the metric and Hessian.
 
     Derivatives go up to `order`, and are averaged over the plants unless kept `apart`.
+    A lone plant's are left out if its cost passes the `ceiling`.
     """
     count, n, m = plant_B.shape
     p, free, share = plant_C.shape[1], len(rows), 2.0 if apart else 2.0 / count
     costs, gradients = np.empty(count), np.zeros((count if apart else 1, free))
     curvatures = np.zeros((len(gradients), order, free, free))
     lift, drop = np.zeros((n + m, n + m)), np.zeros((n + p, n + p))
-    stage, kick, spare = np.empty(lift.shape), np.empty(drop.shape), np.empty((n, n))
-    T, two_rows, system = np.empty((n, n)), np.empty((2, n)), np.zeros((4, 5))
+    stage, kick, spare = np.empty(lift.shape), np.zeros(drop.shape), np.empty((n, n))
+    T, band, system = np.empty((n, n)), np.empty((min(n, TILE), n)), np.zeros((4, 5))
+    adjoint, noiseless = np.empty((n, n)), True
+    for k in range(count):
+        noiseless = noiseless and norm(moment[k, n:]) == 0.0
     g = 1.0 if continuous else math.exp(-shift)
     for k in range(count):
         # The closed plant. `lift` maps (state, v) to (x, u), and `drop` transposed the noises.
@@ -91,19 +96,26 @@ def measure(
         place(drop, n, 0, flipped(times(open_B, gain)), -1.0)
         place(drop, n, n, flipped(sensing), 1.0)
         congruence(lift, weight[k], stage, 1.0, 0.0, np.empty(lift.shape))
-        congruence(drop, moment[k], kick, 1.0, 0.0, np.empty(drop.shape))
+        if noiseless:  # Without sensor noise most of that product is zero.
+            kicked = block(moment[k], 0, 0, n, n)
+            congruence(block(drop, 0, 0, n, n), kicked, kicked, 1.0, 0.0, spare)
+            place(kick, 0, 0, kicked, 1.0)
+        else:
+            congruence(drop, moment[k], kick, 1.0, 0.0, np.empty(drop.shape))
         pull = times(times(block(weight[k], n, n, m, m), gain), block(moment[k], n, n, p, p))
         assign(pull, pull, -1.0, 0.0)
         accumulate(pull, direct[k], 1.0)
 
         P, S = block(stage, 0, 0, n, n), block(kick, 0, 0, n, n)
-        _reverse(S)
-        shift_form(forms[k, 0], continuous, shift, YES, T)
-        solve_triangular(T, continuous, S, spare, two_rows, system)
-        _reverse(S)
         shift_form(forms[k, 0], continuous, shift, NO, T)
-        solve_triangular(T, continuous, P, spare, two_rows, system)
-        costs[k] = inner(P, block(kick, 0, 0, n, n)) - inner(gain, direct[k]) - inner(gain, pull)
+        solve_triangular(T, continuous, P, spare, band, system)
+        costs[k] = inner(P, S) - inner(gain, direct[k]) - inner(gain, pull)
+        if count == 1 and costs[k] > ceiling:
+            break
+        _reverse(S)
+        shift_form(forms[k, 0], continuous, shift, YES, adjoint)
+        solve_triangular(adjoint, continuous, S, spare, band, system)
+        _reverse(S)
 
         SC, BP, cross = times(S, flipped(C)), gram(B, P), block(stage, n, 0, m, n)
         W = block(kick, 0, n, n, p)
@@ -143,7 +155,7 @@ def measure(
             for r in range(n):
                 for c in range(n):
                     P[r, c] = C[j, r] * cross[i, c] + cross[i, r] * C[j, c]
-            solve_triangular(T, continuous, P, spare, two_rows, system)
+            solve_triangular(T, continuous, P, spare, band, system)
             multiply(P, W, XW, 1.0, 0.0)
             multiply_transposed(B, XW, moved, share, 0.0)
             for b in range(free):

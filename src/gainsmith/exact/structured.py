@@ -1,7 +1,6 @@
 """The objective of a structured gain: weighted costs of one loop, over one plant or many."""
 
 import math
-import os
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -12,13 +11,9 @@ from scipy.linalg import lapack
 from gainsmith.arrays import Array
 from gainsmith.exact.static_gain import HESSIAN, close_loops, measure
 from gainsmith.linalg.spectrum import scaled_spectrum
-from gainsmith.optim.directions import Spectrum
 from gainsmith.optim.schedule import first_shift
 from gainsmith.policies.entries import Entries
 from gainsmith.problem.system import System
-
-T = lambda k, v: float(os.environ.get(k, v))
-BEND, MAR = T("BEND", 1), T("MAR", 0.1)
 
 
 class Term(NamedTuple):
@@ -49,13 +44,19 @@ class Loops:
         return self._closed
 
     def measure(
-        self, parameters: Array, term: Term, shift: float, order: int, apart: bool
+        self,
+        parameters: Array,
+        term: Term,
+        shift: float,
+        order: int,
+        apart: bool,
+        ceiling: float = math.inf,
     ) -> tuple[Array, Array, Array]:
         """Return what `static_gain.measure` returns."""
         K, forms, relays, _ = self.close(parameters)
         where = shift + term.offset, self.entries.rows, self.entries.columns
         return measure(
-            *self.plant, K, forms, relays, self.continuous, *term[:3], *where, order, apart
+            *self.plant, K, forms, relays, self.continuous, *term[:3], *where, order, apart, ceiling
         )
 
 
@@ -73,23 +74,20 @@ class StructuredCost:
     barrier: Term | None = None
     barrier_share: float = 0.0
 
-    def at(self, parameters: Array, shift: float) -> "StructuredPoint":
+    def at(self, parameters: Array, shift: float, ceiling: float = math.inf) -> "StructuredPoint":
         """Evaluate the nearest parameters within the bounds."""
-        return StructuredPoint(self, self.loops.entries.clipped(parameters), shift)
+        return StructuredPoint(self, self.loops.entries.clipped(parameters), shift, ceiling)
 
     def first_shift(self, parameters: Array, target: float) -> float:
         """Return the target if the gain has finite cost there, else a little above its growth."""
         _, forms, _, growth = self.loops.close(parameters)
         if growth < target:
             return target
-        # A mean of the poles' sizes that the fastest do not rule.
-        rates = (
-            np.abs(forms[:, 0].diagonal(0, 1, 2)) + np.abs(forms[:, 0].diagonal(-1, 1, 2)).mean()
-            if len(forms[0, 0]) > 1
-            else 0.0
-        )
-        speed = float(np.median(rates)) or 1.0
-        margin = MAR * (speed if self.loops.continuous else min(speed, 0.5)) + 0.1 * (
+        # The real parts' median, since a stiff plant's fastest poles would rule a mean.
+        rates = np.sort(np.abs(forms[0, 0].diagonal()))
+        turning = np.abs(forms[0, 0].diagonal(-1)).sum() / len(rates)
+        speed = float(rates[len(rates) // 2] + turning) or 1.0
+        margin = 0.1 * (speed if self.loops.continuous else min(speed, 0.5)) + 0.1 * (
             growth - target
         )
         return first_shift(growth, margin, 0.0, target)
@@ -100,17 +98,18 @@ class StructuredPoint:
 
     gradient_error = 0.0
 
-    def __init__(self, objective: StructuredCost, parameters: Array, shift: float) -> None:
-        self.parameters, self.shift, self.objective = parameters, shift, objective
+    def __init__(self, objective: StructuredCost, parameters: Array, shift: float, ceiling: float):
+        self.parameters, self.shift = parameters, shift
         loops, order, apart = objective.loops, objective.order, objective.power != 1.0
         self.growth = loops.close(parameters)[3]
         self.headroom, self.cost = shift - self.growth, math.inf
         if not self.headroom > 0.0:
             return
-        costs, gradients, curvatures = loops.measure(
-            parameters, objective.cost, shift, order, apart
-        )
-        self.costs = costs = costs + objective.cost.constant if objective.cost.constant else costs
+        term = objective.cost
+        costs, gradients, curvatures = loops.measure(parameters, term, shift, order, apart, ceiling)
+        self.costs = costs = costs + term.constant if term.constant else costs
+        if len(costs) == 1 and not costs[0] <= ceiling:
+            return
         if objective.barrier is not None:
             more = loops.measure(parameters, objective.barrier, shift, order, apart)
             share = objective.barrier_share
@@ -121,29 +120,23 @@ class StructuredPoint:
         else:
             cost = float(costs[0] if len(costs) == 1 else costs.mean())
             gradient, curvature = gradients[0], curvatures[0]
+        if not -math.inf < cost <= min(ceiling, 1e300):
+            return
         if loops.entries.bounds is not None:  # Hold what is pressed against a bound.
             lower, upper = loops.entries.bounds
-            self._free = np.where(gradient > 0.0, parameters > lower, parameters < upper)
-            gradient, curvature = (
-                gradient * self._free,
-                curvature * np.outer(self._free, self._free),
-            )
-        self.gradient, self.curvatures, self.cost_error = gradient, curvature, 1e-12 * abs(cost)
-        if math.isfinite(cost):
-            self.cost = cost
-
-    @cached_property
-    def _spectrum(self) -> tuple[Array, Array, Array, float]:
-        return scaled_spectrum(abs(self.cost) + 1e-300, self.gradient, self.curvatures, BEND)
-
-    def spectrum(self) -> Spectrum:
-        """Return the spectrum of the Hessian of the cost's logarithm, which tames a near pole."""
-        return Spectrum(*self._spectrum[:3])
+            free = np.where(gradient > 0.0, parameters > lower, parameters < upper)
+            gradient, curvature = gradient * free, curvature * np.outer(free, free)
+        self.cost, self.cost_error, self._size = cost, 1e-12 * abs(cost), abs(cost) + 1e-300
+        self.gradient, self.curvatures = gradient, curvature
+        if order == HESSIAN:
+            self.spectrum, self.gap = scaled_spectrum(self._size, gradient, curvature)
+        else:
+            self.gap = 0.5 * float(gradient @ self.precondition(gradient)) / self._size
 
     @cached_property
     def _metric(self) -> tuple[Array, Array]:
         metric = self.curvatures[0]
-        size = metric.diagonal() + self.gradient**2 / (abs(self.cost) + 1e-300)
+        size = metric.diagonal() + self.gradient**2 / self._size
         unit = np.divide(1.0, np.sqrt(size), out=np.zeros(len(size)), where=size > 0.0)
         scaled = metric * unit * unit[:, None]
         scaled.flat[:: len(unit) + 1] = 1.0 + 1e-9
@@ -154,17 +147,6 @@ class StructuredPoint:
         """Apply the inverse of the Gauss-Newton metric, restricted to the free entries."""
         unit, factor = self._metric
         return unit * lapack.dpotrs(factor, unit * vector)[0]
-
-    @property
-    def gap(self) -> float:
-        """The share of the cost that a Newton or Gauss-Newton step promises."""
-        if self.objective.order == HESSIAN:
-            return self._spectrum[3]
-        return (
-            0.5
-            * float(self.gradient @ self.precondition(self.gradient))
-            / (abs(self.cost) + 1e-300)
-        )
 
 
 def _power_mean(

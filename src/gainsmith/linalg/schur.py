@@ -8,7 +8,7 @@ from gainsmith.arrays import EPS, Array, ComplexArray
 from gainsmith.linalg.dense import congruence, norm, symmetrise
 from gainsmith.linalg.fortran import call
 from gainsmith.linalg.jit import entry, kernel
-from gainsmith.linalg.triangular import solve_triangular
+from gainsmith.linalg.triangular import TILE, solve_triangular
 
 WORK_ROWS = 80  # Lets LAPACK use its blocked code.
 _SCALE, _VECTORS, _UNSORTED = (ord(letter) for letter in "SVN")
@@ -88,7 +88,9 @@ def solve(form: Array, continuous: bool, shift: float, adjoint: bool, rhs: Array
         for j in range(n):
             shifted[1, i, j], shifted[2, i, j] = form[2, n - 1 - j, i], form[1, j, n - 1 - i]
     congruence(shifted[1], rhs, X, 1.0, 0.0, scratch)
-    solve_triangular(shifted[0], continuous, X, scratch, np.empty((2, n)), np.zeros((4, 5)))
+    solve_triangular(
+        shifted[0], continuous, X, scratch, np.empty((min(n, TILE), n)), np.zeros((4, 5))
+    )
     congruence(shifted[2], X, X, 1.0, 0.0, scratch)
     symmetrise(X)
     return X

@@ -9,13 +9,15 @@ from gainsmith.linalg.fortran import call
 from gainsmith.linalg.jit import entry
 
 _VECTORS, _LOWER = ord("V"), ord("L")
+# The Hessian of -1 / sqrt(cost): near a pole the cost's own would take many short steps.
+_BEND = 1.5
 
 
 @entry
 def scaled_spectrum(
-    cost: float, gradient: Array, curvatures: Array, bend: float
-) -> tuple[Array, Array, Array, float]:
-    """Return the moves, sizes and slopes of `hessian / cost - bend gg' / cost^2`, and the gap.
+    cost: float, gradient: Array, curvatures: Array
+) -> tuple[tuple[Array, Array, Array, float], float]:
+    """Return the spectrum of `hessian / cost - 1.5 gg' / cost^2`, and the gap.
 
     `curvatures` holds a metric, which sets the units, and the Hessian. The gap is the share of
     the cost that Newton's step promises.
@@ -28,15 +30,16 @@ def scaled_spectrum(
         unit[i] = 1.0 / math.sqrt(size) if size > 0.0 else 0.0
     for i in range(n):
         for j in range(n):
-            value = curvatures[1, i, j] - bend * gradient[i] * (gradient[j] / cost)
+            value = curvatures[1, i, j] - _BEND * gradient[i] * (gradient[j] / cost)
             vectors[i, j] = value * unit[i] * unit[j]
     if n and call("dsyev", (_VECTORS, _LOWER, n, vectors, n, sizes, work, len(work))) != 0:
-        return moves, sizes, slopes, math.nan
-    gap, root = 0.0, math.sqrt(cost)
+        return (moves, sizes, slopes, math.nan), math.nan
+    gap, squares, root = 0.0, 0.0, math.sqrt(cost)
     for k in range(n):
         for i in range(n):
             moves[i, k] = vectors[k, i] * unit[i] * root
             slopes[k] += moves[i, k] * gradient[i] / cost
         sizes[k] = abs(sizes[k]) + 1e-13
+        squares += slopes[k] ** 2
         gap += 0.5 * slopes[k] ** 2 / sizes[k]
-    return moves, sizes, slopes, gap
+    return (moves, sizes, slopes, math.sqrt(squares)), gap

@@ -5,8 +5,11 @@ With T the Schur form of F in continuous time, or of F - I in discrete time, bot
 """
 
 from gainsmith.arrays import Array
+from gainsmith.linalg.dense import fill
 from gainsmith.linalg.jit import kernel
-from gainsmith.linalg.product import multiply_transposed
+from gainsmith.linalg.product import multiply, multiply_transposed
+
+TILE = 33
 
 
 @kernel
@@ -55,35 +58,76 @@ def _solve_block(T: Array, a: float, i: int, j: int, X: Array, XT: Array, system
 
 
 @kernel
+def _tile_end(T: Array, begin: int) -> int:
+    end = min(begin + TILE - 1, len(T))
+    return end + 1 if end < len(T) and T[end, end - 1] != 0.0 else end
+
+
+@kernel
+def _solve_tile(
+    T: Array,
+    a: float,
+    rows: tuple[int, int],
+    columns: tuple[int, int],
+    X: Array,
+    Z: Array,
+    XT: Array,
+    system: Array,
+) -> None:
+    """Solve for one tile, given what the tiles above and to the left contribute."""
+    (top, bottom), (left, right) = rows, columns
+    i = top
+    while i < bottom:
+        end, j = i + _block_size(T, i), max(left, i)
+        first, own = j, XT[i - top :]
+        multiply_transposed(T[top:i, i:end], Z[top:i, j:right], X[i:end, j:right], 1.0, 1.0)
+        if left == top:  # Symmetry gives these rows' entries left of the diagonal.
+            multiply_transposed(
+                X[top:i, i:end], T[top:i, j:right], own[: end - i, j:right], 1.0, 1.0
+            )
+        while j < right:
+            width = _block_size(T, j)
+            _solve_block(T, a, i, j, X, own, system)
+            for r in range(end - i):
+                for c in range(j, j + width):
+                    value, source, target = X[i + r, c], T[c, j:right], own[r, j:right]
+                    for k in range(right - j):
+                        target[k] += value * source[k]
+            j += width
+        for r in range(end - i):
+            for k in range(first, right):
+                Z[i + r, k] = X[i + r, k] + a * own[r, k]
+        i = end
+
+
+@kernel
 def solve_triangular(
     T: Array, continuous: bool, X: Array, Z: Array, XT: Array, system: Array
 ) -> None:
     """Overwrite X, which holds a symmetric C, with the solution.
 
-    Z (n by n), XT (2 by n) and system (4 by 5, finite) are scratch.
+    Z (n by n), XT (TILE or n by n) and system (4 by 5, finite) are scratch. Z comes to hold
+    `X + a X T` for the finished rows, and XT the part of `X T` that is known for the present ones.
     """
     n, a = len(T), 0.0 if continuous else 1.0
-    i = 0
-    while i < n:
-        height = _block_size(T, i)
-        end = i + height
-        # Z holds X + a X T for the finished rows; symmetry gives these rows' first i columns.
-        multiply_transposed(T[:i, i:end], Z[:i, i:], X[i:end, i:], 1.0, 1.0)
-        multiply_transposed(X[:i, i:end], T[:i, i:], XT[:height, i:], 1.0, 0.0)
-        j = i
-        while j < n:
-            width = _block_size(T, j)
-            _solve_block(T, a, i, j, X, XT, system)
-            for r in range(height):
-                for c in range(j, j + width):
-                    value, source, target = X[i + r, c], T[c, j:], XT[r, j:]
-                    for k in range(n - j):
-                        target[k] += value * source[k]
-            j += width
-        for r in range(height):
-            for k in range(i, n):
-                Z[i + r, k] = X[i + r, k] + a * XT[r, k]
-        i = end
-    for i in range(n):
-        for j in range(i):
-            X[i, j] = X[j, i]
+    top = 0
+    while top < n:
+        bottom = _tile_end(T, top)
+        known = XT[: bottom - top]
+        fill(known, 0.0)
+        if top:
+            multiply_transposed(T[:top, top:bottom], Z[:top, top:], X[top:bottom, top:], 1.0, 1.0)
+            multiply_transposed(X[:top, top:bottom], T[:top, top:], known[:, top:], 1.0, 1.0)
+        left = top
+        while left < n:
+            right = _tile_end(T, left)
+            _solve_tile(T, a, (top, bottom), (left, right), X, Z, known, system)
+            for i in range(top, bottom):
+                for j in range(max(left, i + 1), right):
+                    X[j, i] = X[i, j]
+            if right < n:
+                multiply(
+                    X[top:bottom, left:right], T[left:right, right:], known[:, right:], 1.0, 1.0
+                )
+            left = right
+        top = bottom

@@ -97,7 +97,7 @@ def _stride(objective: Objective[P], point: P, before: Visit, target: float) -> 
         if point.shift - shift < point.headroom:
             break
         move = (point.parameters - before.parameters) * ((point.shift - shift) / last)
-        trial = objective.at(point.parameters + move, shift)
+        trial = objective.at(point.parameters + move, shift, _STRIDE_RISE * point.cost)
         if trial.cost <= _STRIDE_RISE * point.cost:
             return trial
     return None

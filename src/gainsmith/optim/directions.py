@@ -1,6 +1,6 @@
 """Directions of descent."""
 
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -24,19 +24,15 @@ class CurvedPoint(Point, Protocol):
         """Return the gradient under the Gauss-Newton curvature; None if that is not positive."""
 
 
-class Spectrum(NamedTuple):
-    """A Hessian's eigenvectors as moves, its eigenvalues' sizes, and the slope along each."""
-
-    moves: Array
-    sizes: Array
-    slopes: Array
-
-
 class NewtonPoint(Point, Protocol):
     """A point that knows its Hessian."""
 
-    def spectrum(self) -> Spectrum:
-        """Return the Hessian's spectrum, in units where a step of 1 about doubles the cost."""
+    @property
+    def spectrum(self) -> tuple[Array, Array, Array, float]:
+        """The eigenvectors as moves, the eigenvalues' sizes, the slope along each, and their norm.
+
+        In these units a step of 1 about doubles the cost.
+        """
 
 
 class PreconditionedPoint(Point, Protocol):
@@ -64,11 +60,16 @@ def gauss_newton(point: CurvedPoint, last: Step[Any] | None) -> Move | None:
 
 def newton(point: NewtonPoint, last: Step[Any] | None) -> Move:
     """Take Newton's step with the eigenvalues made positive, within a radius that adapts."""
-    moves, sizes, slopes = point.spectrum()
-    radius = 10.0
+    radius = 30.0
     if last is not None:
         radius = min(last.move.memory * (4.0 if last.size == 1.0 else 0.5 * last.size), 1e8)
-    return Move(moves.dot(slopes / (-(slopes.dot(slopes) ** 0.5) / radius - sizes)), radius)
+    return Move(newton_step(point, radius), radius)
+
+
+def newton_step(point: NewtonPoint, radius: float) -> Array:
+    """Return Newton's step, damped so that it is no longer than the radius."""
+    moves, sizes, slopes, steepness = point.spectrum
+    return moves.dot(slopes / (-steepness / radius - sizes))
 
 
 def bfgs(point: PreconditionedPoint, last: Step[Any] | None) -> Move:

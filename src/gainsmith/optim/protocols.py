@@ -1,5 +1,6 @@
 """What the loops ask of an objective, a direction and a step rule."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
@@ -50,8 +51,8 @@ P_contra = TypeVar("P_contra", bound=Point, contravariant=True)
 class Objective(Protocol[P_co]):
     """A cost of the policy and the shift."""
 
-    def at(self, parameters: Array, shift: float) -> P_co:
-        """Evaluate a policy."""
+    def at(self, parameters: Array, shift: float, ceiling: float = math.inf) -> P_co:
+        """Evaluate a policy. A cost above the ceiling may be given as infinite, to save work."""
 
     def first_shift(self, parameters: Array, target: float) -> float:
         """Return a shift, no lower than the target, at which this policy has finite cost."""
@@ -64,8 +65,7 @@ class Move(NamedTuple):
     memory: Any = None
 
 
-@dataclass(frozen=True)
-class Step(Generic[P_co]):
+class Step(NamedTuple, Generic[P_co]):
     """An accepted step, of `size` times a move, to `point`."""
 
     move: Move

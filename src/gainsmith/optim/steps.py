@@ -7,7 +7,7 @@ from typing import Generic
 
 import numpy as np
 
-from gainsmith.arrays import EPS
+from gainsmith.arrays import EPS, Array
 from gainsmith.optim.protocols import Move, Objective, P, Step
 
 
@@ -33,6 +33,8 @@ class Backtracking:
     sufficient: float = 0.5
     largest: float = math.inf
     regrowth: float = 2.0
+    plunge: float = 0.0
+    """A whole step that leaves less than this share of the cost is lengthened while that helps."""
 
     def __call__(
         self, objective: Objective[P], point: P, move: Move, last: Step[P] | None
@@ -45,8 +47,19 @@ class Backtracking:
         first = math.ldexp(1.0, math.frexp(abs(point.cost) / slope)[1])
         size = min(self.largest, self.regrowth * last.size if last else first)
         while size * slope > max(point.cost_error, EPS * abs(point.cost), 1e-300):
-            trial = objective.at(point.parameters + size * move.vector, point.shift)
-            if trial.cost < point.cost - self.sufficient * size * slope:
+            ceiling = point.cost - self.sufficient * size * slope
+            trial = objective.at(point.parameters + size * move.vector, point.shift, ceiling)
+            if trial.cost < ceiling:
+                if size == self.largest:
+                    trial = self._lengthened(objective, point, size * move.vector, trial)
                 return Step(move, size, trial)
             size *= 0.5
         return None
+
+    def _lengthened(self, objective: Objective[P], origin: P, vector: Array, best: P) -> P:
+        before = origin.cost
+        while 0.0 < best.cost < self.plunge * before:
+            vector, before = 12.0 * vector, best.cost
+            trial = objective.at(origin.parameters + vector, origin.shift, before)
+            best = trial if trial.cost < before else best
+        return best

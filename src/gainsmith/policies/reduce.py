@@ -20,7 +20,7 @@ DYNAMIC_LAW = "u = -(C xc + D y), where xc follows A xc + B y"
 
 
 class Controller(NamedTuple):
-    """A controller in state-space form: `xc+ = A xc + B y`, or `dxc/dt`, and `u = -(C xc + D y)`."""
+    """A controller: `xc+ = A xc + B y`, or `dxc/dt` if dt is 0, and `u = -(C xc + D y)`."""
 
     A: Array
     B: Array

@@ -53,5 +53,5 @@ class Ensemble:
         return f"Ensemble({self.describe()})"
 
 
-def _signature(plant: Plant) -> tuple[int, int, int, float]:
+def _signature(plant: Plant) -> tuple[float, ...]:
     return (*plant.B.shape, len(plant.A if plant.C is None else plant.C), plant.dt)

@@ -74,10 +74,10 @@ class Plant:
             fields["C"] = shaped("C", C, (p, n), "with one column for each state")
         if D is not None and ((D := real_array("D", D)).ndim or D):  # A plain 0 fits any shape.
             fields["D"] = shaped("D", D, (p, m), "outputs by inputs")
-        if delay is not None and (delay := real_array("delay", delay)).any():
-            if delay.size not in (1, m) or delay.min() < 0.0:
-                raise InputError(f"delay is {delay}; expected a time of 0 or more, or {m} of them")
-            fields["delay"] = np.broadcast_to(delay.ravel(), m)
+        if delay is not None and (lag := real_array("delay", delay)).any():
+            if lag.size not in (1, m) or lag.min() < 0.0:
+                raise InputError(f"delay is {lag}; expected a time of 0 or more, or {m} of them")
+            fields["delay"] = np.broadcast_to(lag.ravel(), m)
         if not (states is None and inputs is None and outputs is None):
             fields["states"] = signal_names("states", states, n)
             fields["inputs"] = signal_names("inputs", inputs, m)
