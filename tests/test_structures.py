@@ -97,7 +97,7 @@ def test_integral_action_on_the_full_state_is_a_global_optimum():
 @given(seeds)
 def test_full_order_matches_the_two_riccati_optimum(dt, seed):
     rng = np.random.default_rng(seed)
-    A, B, Q, R, N = random_problem(rng, int(rng.integers(1, 6)))
+    A, B, Q, R, N = random_problem(rng, int(rng.integers(1, 9)))
     _, C, W, V, _ = random_problem(rng, len(A))
     (n, m), p, C = B.shape, len(V), C.T
     K, P = riccati(A, B, Q, R, 0 * N, dt)
@@ -108,6 +108,15 @@ def test_full_order_matches_the_two_riccati_optimum(dt, seed):
     result = gs.design(gs.Plant(A, B, C, dt=dt), cost, gs.FixedOrder(n, direct=not dt))
     assert result.cost == pytest.approx(optimum, rel=1e-6)
     assert [x.shape for x in result.controller[:4]] == [(n, n), (n, p), (m, n), (m, p)]
+
+
+def test_full_order_is_reached_from_a_poor_start_too():
+    plant, cost = (
+        gs.Plant(np.eye(2, k=1), [0, 1], [1, 0], dt=0),
+        gs.H2([[0, 0], [1, 0]], [[1, 0], [0, 0]], [0, 1], Dyw=[0, 1]),
+    )
+    result = gs.design(plant, cost, gs.FixedOrder(2), start=np.zeros((3, 3)))
+    assert result.cost == pytest.approx(6 * np.sqrt(2), rel=1e-8)
 
 
 @time_bases
@@ -256,7 +265,7 @@ def test_a_cost_that_is_unbounded_below_gives_no_result():
 @pytest.mark.parametrize(
     ("cost", "structure", "options", "message"),
     [
-        (gs.H2([0, 1], [1, 0], 1, Dyw=1), gs.OutputFeedback(), {}, r"infinite unless K\[0, 0\]"),
+        (gs.H2([0, 1], [1, 0], 1, Dyw=1), gs.OutputFeedback(), {}, r"infinite.* through K\[0, 0\]"),
         (gs.H2([0, 1], [1, 0], 1, Dzw=1), gs.FixedOrder(1), {}, r"Dzw\[0, 0\] passes w"),
         (gs.H2([0, 1], [1, 0], 1, Dyw=1), None, {}, "state feedback has no sensors"),
         (gs.H2([0, 1, 1], [1, 0]), None, {}, "Bw has shape"),

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,13 @@ from numpy.typing import ArrayLike
 
 from gainsmith.api import full_state, structured
 from gainsmith.api.details import FullStateDetails, StructuredDetails
+from gainsmith.api.evaluate import rough_cost
+from gainsmith.api.exact_delay import AGREEMENT, PADE_ORDERS, decays_exactly
 from gainsmith.api.result import Result
+from gainsmith.api.starts import Hint, observer_hint, state_feedback_hint
 from gainsmith.api.structured import Posed
-from gainsmith.arrays import Array
 from gainsmith.certify.diagnosis import instability_warning
-from gainsmith.errors import GainsmithError, GainsmithWarning, InputError
+from gainsmith.errors import GainsmithWarning, InputError, NotFoundError
 from gainsmith.exact.methods import named_method
 from gainsmith.io.progress import Progress, annealing_progress, reporting
 from gainsmith.linalg.balance import find_units
@@ -24,7 +27,7 @@ from gainsmith.problem.cost import H2, Cost
 from gainsmith.problem.ensemble import Ensemble
 from gainsmith.problem.inputs import count
 from gainsmith.problem.plant import Plant
-from gainsmith.problem.regulator import Regulator, frozen, regulator
+from gainsmith.problem.regulator import Regulator, regulator
 
 
 @dataclass(slots=True)
@@ -104,11 +107,44 @@ def design(
     if plain and structure is None and sample_time is None and margin == 0.0:
         result = _full_state(plant, regulator(plant, cost, discount), None, options)  # type: ignore[arg-type]
     else:
-        posed = structured.pose(plant, cost, structure, discount, margin, sample_time)
-        result = _general(plant, structure, posed, options)
+        pose = partial(structured.pose, plant, cost, structure, discount, margin, sample_time)
+        result = _with_exact_delay(plant, structure, pose, options)
     for warning in result.warnings:
         warnings.warn(warning, GainsmithWarning, stacklevel=2)
     return result
+
+
+def _with_exact_delay(
+    plant: Plant | Ensemble,
+    structure: Structure | None,
+    pose: Callable[[int], Posed],
+    options: _Options,
+) -> Result:
+    """Design; and where a delay is approximated, raise the order until the true loop agrees."""
+    for order in PADE_ORDERS:
+        posed = pose(order)
+        result = _general(plant, structure, posed, options)
+        if not posed.pade_order:
+            return result
+        finer = rough_cost(pose(2 * order), result.K)
+        close = abs(finer - result.cost) <= AGREEMENT * abs(result.cost)
+        if close and decays_exactly(posed, result.K, posed.goal.limit):
+            if (
+                result.stable
+                and posed.goal.limit > 0.0
+                and not decays_exactly(posed, result.K, 0.0)
+            ):
+                result.stable, result.warnings = False, (_unstable_optimum(posed),)
+            return result
+    raise NotFoundError(
+        f"even with a Pade approximant of order {order}, the best gain does not hold under the "
+        "exact delay; give a sample_time, which treats the delay exactly",
+        result,
+    )
+
+
+def _unstable_optimum(posed: Posed) -> str:
+    return f"the optimum at discount {posed.discount:.6g} leaves the real loop unstable"
 
 
 def _general(
@@ -118,31 +154,27 @@ def _general(
     system, entries = posed.reduced.system, posed.reduced.choices[0]
     n, m, p = system.sizes
     state = structure is None or isinstance(structure, StateFeedback)
+    problem = None
     if state and isinstance(plant, Plant) and n == p:
         problem = system.member(0, posed.goal.shift, posed.discount)
         whole = len(entries.rows) == n * m and entries.bounds is None
         if whole and not (posed.margin or system.constant):
-            return _full_state(plant, problem, posed, options)
-        if options.start is None:  # Masked, the full-state gain is usually near an optimum.
-            options.start = _unstructured_gain(problem, posed.goal.limit)
-        if whole and options.starts is None:
-            options.starts = 1
-    return _structured(plant, structure, posed, options)
-
-
-def _unstructured_gain(problem: Regulator, limit: float) -> Array | None:
-    """Return the optimal gain for the plant shifted by the limit on growth, if there is one."""
-    A = (
-        problem.A - limit * np.eye(len(problem.A))
-        if problem.continuous
-        else problem.A / np.exp(limit)
-    )
-    B = problem.B if problem.continuous else problem.B / np.exp(limit)
-    try:
-        weighted = problem._replace(A=frozen(A), B=frozen(B), shift=0.0)
-        return full_state.solve(weighted, problem.gain("", None), None, 0, None).K
-    except GainsmithError:
-        return None
+            try:
+                return _full_state(plant, problem, posed, options)
+            except NotFoundError as error:
+                if system.dt == plant.dt:
+                    raise
+                advice = "; or change sample_time, as sampling can put a mode out of reach"
+                raise NotFoundError(f"{error}{advice}", error.best) from None
+    structured.require_tractable(posed)
+    options.seed, hint = count("seed", options.seed, 0, 2**64), Hint(None)
+    if options.start is not None:
+        hint = Hint(posed.gain("start", options.start))
+    elif problem is not None:
+        hint = state_feedback_hint(problem, posed.reduced, posed.goal)
+    elif posed.reduced.memory.driven:
+        hint = observer_hint(posed.reduced, posed.goal, options.seed)
+    return _structured(plant, structure, posed, hint, options)
 
 
 def _full_state(plant: Plant, problem: Regulator, posed: Posed | None, options: _Options) -> Result:
@@ -175,29 +207,30 @@ def _full_state(plant: Plant, problem: Regulator, posed: Posed | None, options: 
 
 
 def _structured(
-    plant: Plant | Ensemble, structure: Structure | None, posed: Posed, options: _Options
+    plant: Plant | Ensemble,
+    structure: Structure | None,
+    posed: Posed,
+    hint: Hint,
+    options: _Options,
 ) -> Result:
     if options.step != "auto":
         raise InputError(f"step={options.step!r} is for the named full-state methods only")
-    reduced, start = posed.reduced, options.start
-    start = None if start is None else posed.gain("start", start)
+    reduced = posed.reduced
     with reporting(options.progress) as show, np.errstate(all="ignore"):
         settings = options.method, options.starts, options.seed, options.max_steps or 5_000
-        found = structured.solve(posed, start, *settings, show)
+        found = structured.solve(posed, hint, *settings, show)
     attempt, confirmed, details = found.attempt, found.confirmed, StructuredDetails(posed, found)
     stable, notes, cautions = all(details.stable()), reduced.system.notes, []
     if not stable:
-        cautions.append(
-            f"the optimum at discount {posed.discount:.6g} leaves the real loop unstable"
-        )
+        cautions.append(_unstable_optimum(posed))
     if not attempt.settled:
         notes += ("the cost was still falling slowly when the search ended",)
-    if attempt.held_back and posed.margin:
+    if attempt.held_back and posed.margin and attempt.growth > 1.02 * posed.goal.limit:
         notes += (f"the gain was held back to meet margin={posed.margin:g}",)
     elif attempt.held_back:
         notes += (
             "the cost has no clear minimum: it falls slightly further towards the stability "
-            "boundary or infinite gain. A margin or a definite cost gives a sounder design",
+            "boundary or infinite gain. Check the gains and poles",
         )
     first = plant if isinstance(plant, Plant) else plant.plants[0]
     own = [f"xc{index}'" for index in range(reduced.memory.driven)]

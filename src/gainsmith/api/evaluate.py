@@ -1,11 +1,12 @@
 """`evaluate`: the cost, gradient and stability of any gain."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gainsmith.api.exact_delay import AGREEMENT, PADE_ORDERS, decays_exactly
 from gainsmith.api.structured import Posed, pose
 from gainsmith.arrays import Array, ComplexArray
 from gainsmith.certify.confirm import confirm, poles_of
@@ -77,9 +78,33 @@ def evaluate(
     if plain and isinstance(plant, Plant) and isinstance(cost, Cost) and structure is None:
         problem = regulator(plant, cost, discount)
         return _full_state(problem, problem.gain("K", K))
-    posed = pose(plant, cost, structure, discount, 0.0, sample_time)
-    with np.errstate(all="ignore"):
-        return _structured(posed, posed.gain("K", K), isinstance(plant, Ensemble))
+    stacked = isinstance(plant, Ensemble)
+    for order in PADE_ORDERS:
+        posed = pose(plant, cost, structure, discount, 0.0, sample_time, order)
+        gain = posed.gain("K", K)
+        with np.errstate(all="ignore"):
+            at = _structured(posed, gain, stacked)
+        if not posed.pade_order:
+            return at
+        finite = decays_exactly(posed, gain, posed.goal.shift)
+        at = replace(at, stable=decays_exactly(posed, gain, 0.0) if posed.goal.shift else finite)
+        finer = rough_cost(pose(plant, cost, structure, discount, 0.0, None, 2 * order), gain)
+        if math.isclose(finer, at.cost, rel_tol=AGREEMENT) and finite == (finer < math.inf):
+            return at
+    if finite and at.cost < math.inf:
+        raise NotFoundError("the delay is too long to approximate; give a sample_time")
+    return replace(at, cost=math.inf, gradient=at.gradient * np.nan, P=at.P * np.nan)
+
+
+def rough_cost(posed: Posed, K: Array) -> float:
+    """Return a gain's cost, unconfirmed."""
+    system, goal = posed.reduced.system, posed.goal
+    search = Search(system, entries_of(K.shape, None, None, None), goal, "auto", 0)
+    parameters, term = K.ravel(), search.cost._replace(offset=0.0)
+    if not search.loops.close(parameters)[3] < goal.shift:
+        return math.inf
+    costs = search.loops.measure(parameters, term, goal.shift, GRADIENT, False)[0]
+    return goal.combined(costs + system.constant)
 
 
 def _structured(posed: Posed, K: Array, stacked: bool) -> Assessment:

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gainsmith.api.starts import Hint, default_starts, nth_start
 from gainsmith.arrays import Array
 from gainsmith.certify.confirm import Confirmed, confirm, poles_of
 from gainsmith.certify.fixed_modes import immovable_mode
 from gainsmith.errors import InfeasibleError, InputError, NotFoundError
 from gainsmith.exact.search import METHODS, Attempt, Goal, Search
-from gainsmith.exact.stand_in import random_gain
 from gainsmith.linalg.definite import weakest_direction
 from gainsmith.optim.protocols import Point
 from gainsmith.optim.schedule import shift_of
@@ -23,7 +23,7 @@ from gainsmith.problem.ensemble import Ensemble
 from gainsmith.problem.inputs import MAX_ENTRY, choice, count, number, real_array, shaped
 from gainsmith.problem.plant import Plant
 from gainsmith.problem.regulator import valid_discount
-from gainsmith.problem.system import system_of
+from gainsmith.problem.system import System, system_of
 from gainsmith.problem.timing import timed
 
 MAX_STARTS = 10_000
@@ -39,6 +39,10 @@ class Posed:
     goal: Goal
     discount: float
     margin: float
+    undelayed: System
+    delays: Array
+    pade_order: int
+    """Zero unless a delay is approximated."""
 
     def gain(self, name: str, K: Any) -> Array:
         """Return a user's gain, validated."""
@@ -63,7 +67,13 @@ class Found(NamedTuple):
 
 
 def pose(
-    plant: Any, cost: Any, structure: Any, discount: float, margin: float, sample_time: Any
+    plant: Any,
+    cost: Any,
+    structure: Any,
+    discount: float,
+    margin: float,
+    sample_time: Any,
+    pade_order: int = 4,
 ) -> Posed:
     """Validate the parts of a structured problem and put them together."""
     if not isinstance(plant, Plant | Ensemble):
@@ -88,16 +98,17 @@ def pose(
         if member.delay is not None:
             delays[index] = member.delay
     shift = shift_of(discount)
-    reduced = reduce(timed(system, delays, sample_time, shift), structure)
+    reduced = reduce(timed(system, delays, sample_time, shift, pade_order), structure)
     shift *= sample_time or 1.0
     limit = -margin * (reduced.system.dt or 1.0) if margin else shift
     worst = isinstance(plant, Ensemble) and plant.objective == "worst" and len(plants) > 1
-    return Posed(reduced, Goal(shift, limit, worst), discount, margin)
+    pade_order *= bool(reduced.system.continuous and delays.any())
+    return Posed(reduced, Goal(shift, limit, worst), discount, margin, system, delays, pade_order)
 
 
 def solve(
     posed: Posed,
-    start: Array | None,
+    hint: Hint,
     method: str,
     starts: int | None,
     seed: int,
@@ -107,9 +118,10 @@ def solve(
     """Return the best confirmed result over all starts and pairings."""
     reduced, goal = posed.reduced, posed.goal
     system, choices = reduced.system, reduced.choices
-    method, seed = choice("method", method, METHODS), count("seed", seed, 0, 2**64)
-    planned = _default_starts(reduced) if starts is None else count("starts", starts, 1, MAX_STARTS)
-    _require_tractable(posed)
+    method = choice("method", method, METHODS)
+    planned = 1 if hint.suffices else default_starts(reduced)
+    if starts is not None:
+        planned = count("starts", starts, 1, MAX_STARTS)
     searches = [Search(system, entries, goal, method, max_steps) for entries in choices]
     best: tuple[float, Attempt, Confirmed, Search] | None = None
     failures: list[Attempt] = []
@@ -123,8 +135,8 @@ def solve(
         if index >= planned and best is not None:
             break
         for search in searches:
-            parameters, detour = _start(search, reduced, start, seed, index)
-            attempt = search.run(parameters, detour, report and observe)
+            parameters, detour = nth_start(search, hint.K, seed, index)
+            attempt = search.run(parameters, detour, index == 0, report and observe)
             confirmed = None
             if attempt.costs is not None and (attempt.settled or _bounded_below(posed)):
                 scale = search.loops.scale
@@ -141,29 +153,8 @@ def solve(
     return Found(best[1], best[2], costs, best[3])
 
 
-def _default_starts(reduced: Reduced) -> int:
-    """Return 16, or fewer as each start grows dear."""
-    system, free = reduced.system, len(reduced.choices[0].rows)
-    work = len(system.A) * (system.sizes[0] + 12) ** 3 + free**3 // 30
-    most = 16 if work < 2e5 else 8 if work < 1e6 else 4 if work < 3e6 else 1
-    return max(min(most, 4), most // len(reduced.choices)) if free else 1
-
-
-def _start(
-    search: Search, reduced: Reduced, given: Array | None, seed: int, index: int
-) -> tuple[Array, np.random.Generator | None]:
-    """Return a start's parameters, and the generator for a detour on every other one."""
-    entries = search.entries
-    if index == 0 and given is not None:
-        return given[entries.rows, entries.columns], None
-    if index == 0 and not reduced.memory.driven:  # Zero would leave a controller's states unused.
-        return np.zeros(len(entries.rows)), None
-    rng = np.random.default_rng([seed, index])
-    K = random_gain(search.system, search.stand_in, rng, index // 2)
-    return K[entries.rows, entries.columns], rng if index % 2 else None
-
-
-def _require_tractable(posed: Posed) -> None:
+def require_tractable(posed: Posed) -> None:
+    """Refuse a problem that no search should be started on."""
     require_finite_norm(posed.reduced)
     if (free := len(posed.reduced.choices[0].rows)) > MAX_FREE:
         raise InputError(f"K has {free:,} free entries; the limit for a structure is {MAX_FREE:,}")
@@ -179,6 +170,8 @@ def _refuse_immovable_modes(posed: Posed, K: Array, scale: Array) -> None:
     system, limit = posed.reduced.system, posed.goal.limit
     for index in _worst_first(posed, K):
         if cause := immovable_mode(system, index, posed.reduced.choices, limit, scale):
+            if "(integral of" in cause and "reached" in cause:
+                cause += ": the plant cannot hold that output at a set point"
             where = f"in plant {index}, " if len(system.A) > 1 else ""
             raise InfeasibleError(
                 f"{where}{cause}, so no controller of this structure {_aim(posed)}"
@@ -212,7 +205,23 @@ def _not_found(posed: Posed, failures: list[Attempt]) -> NotFoundError:
     radius = "" if system.continuous else f" (spectral radius {np.exp(nearest.growth):.6g})"
     return NotFoundError(
         f"no gain that {_aim(posed)} was found in {tried}; the best abscissa reached was "
-        f"{best.abscissa:.6g}{radius}. This proves nothing: try more starts, more free entries "
-        "or measurements, or gs.FixedOrder(k)",
+        f"{best.abscissa:.6g}{radius}. This proves nothing: {_advice(posed, best.K)}",
         best,
+    )
+
+
+def _advice(posed: Posed, K: Array) -> str:
+    entries, remarks = posed.reduced.choices[0], []
+    if (
+        entries.bounds is not None
+        and np.equal(K[entries.rows, entries.columns], entries.bounds).any()
+    ):
+        remarks.append("a gain is at its bound, so widen the bounds or check their sign")
+    if len(posed.delays) > 1:
+        hardest = ", ".join(map(str, list(_worst_first(posed, K))[:2]))
+        remarks.append(f"the plants may conflict, the hardest being {hardest}")
+    if posed.delays.any():
+        remarks.append("the delay may be too long")
+    return "; ".join(
+        [*remarks, "try more starts, more free entries or outputs, or gs.FixedOrder(k)"]
     )

@@ -75,12 +75,22 @@ class Search:
         self.patience, self.tolerance = (1, 1e-10) if method == "newton" else (5, 1e-9)
 
     def run(
-        self, start: Array, detour: np.random.Generator | None, observe: Observer | None
+        self,
+        start: Array,
+        detour: np.random.Generator | None,
+        informed: bool,
+        observe: Observer | None,
     ) -> Attempt:
         """Anneal on a definite cost until the limit on growth is met; then descend on the true.
 
         With a `detour`, the definite cost gets a random emphasis, which leads to other minima.
+        An `informed` start may be near a minimum already, which the definite cost would lose.
         """
+        if informed and self.needs_barrier and not self.goal.worst and start.any():
+            finish = _Finish(self, self.max_steps, observe)
+            near = StructuredCost(self.loops, self.order, self.cost).at(start, self.goal.limit)
+            if near.cost < math.inf and (point := finish.own_minimum(near)) is not None:
+                return self._attempt(point, [], finish.steps, 0.0)
         goal, early = self.goal, reweighted(self.stand_in, detour) if detour else self.stand_in
         finishes = not (self.needs_barrier or goal.worst or detour)
         schedule = Schedule(
@@ -110,12 +120,19 @@ class Search:
             point = finish.settle(point, self.tolerance, self.max_steps)
         for power in _POWERS if goal.worst else ():
             point = finish.settle(point, 1e-5 / power, 100, share, power)
+        return self._attempt(point, stages, finish.steps, share)
+
+    def _attempt(
+        self, point: StructuredPoint, stages: list[Visit], steps: int, share: float
+    ) -> Attempt:
+        goal, gain = self.goal, self.entries.gain
         K = gain(point.parameters)
         if self.order == HESSIAN and not share and not goal.worst and point.gap <= self.tolerance:
             # Too small a step to change the cost, but it doubles the gain's correct digits.
             K = gain(self.entries.clipped(point.parameters + directions.newton_step(point, 1e-3)))
-        if finish.steps:
-            stages.append(Visit(goal.shift, finish.steps, K))
+        if stages and stages[-1].shift == goal.shift:
+            steps += stages.pop().steps
+        stages.append(Visit(goal.shift, steps, K))
         return Attempt(K, point.costs, point.growth, stages, point.gap <= 1e-4, share > 0.0)
 
 
@@ -155,6 +172,16 @@ class _Finish:
         self.steps += descent.steps
         return descent.point
 
+    def own_minimum(self, point: StructuredPoint) -> StructuredPoint | None:
+        """Return the true cost's minimum if one is near, and is not on the boundary."""
+        free = self.settle(point, self.search.tolerance, 12)
+        # Rounding in the gradient can hide that there is nothing left to gain.
+        before = point.costs.mean()
+        done = free.gap <= 1e-8 or (
+            point.cost == before and before - free.cost <= 1e-9 * abs(before)
+        )
+        return free if done and free.headroom > 0.03 * point.headroom else None
+
     def fade_barrier(self, point: StructuredPoint) -> tuple[StructuredPoint, float]:
         """Let the stand-in fade to a barrier, and drop it if the true cost has its own minimum.
 
@@ -171,10 +198,8 @@ class _Finish:
         for share in first * _FADING:
             point = self.settle(point, 1e-4, 60, share)
             true = point.costs.mean()
-            if point.cost - true <= 0.1 * abs(true):
-                free = self.settle(point, search.tolerance, 12)
-                if free.gap <= 10.0 * search.tolerance and free.headroom > 0.03 * point.headroom:
-                    return free, 0.0
+            if point.cost - true <= 0.1 * abs(true) and (free := self.own_minimum(point)):
+                return free, 0.0
             if point.cost - true <= _BARRIER_COST * abs(true):
                 break
         return self.settle(point, 1e-8, 60, share), share

@@ -29,8 +29,7 @@ _FOREIGN = {
     **dict.fromkeys(("S", "Nxu"), "N"),
     "Ts": "dt",
     "K0": "start",
-    "InputDelay": "delay",
-    "bounds": "lower",
+    **dict.fromkeys(("dead_time", "deadtime", "tau"), "delay"),
     "integral_action": "integral",
 }
 
@@ -53,6 +52,8 @@ def problem_from(values: dict[str, Any]) -> Problem:
         meant = _meant_by(key)
         if meant is not None and meant not in values:
             raise InputError(f"the key {key!r} is unknown; rename it {meant!r}, or remove it")
+    if "bounds" in values:
+        raise InputError("give bounds as the two keys 'lower' and 'upper'")
     if "E" in values:
         raise InputError("E suggests a descriptor system; give inv(E) A and inv(E) B, and no E")
     h2 = bool(_chosen(values, _H2))
@@ -106,7 +107,8 @@ def _plant(values: dict[str, Any]) -> Plant | Ensemble:
         try:
             plants.append(Plant(**parts | dict(zip(varying, own, strict=True))))
         except InputError as error:
-            raise InputError(f"in plant {index}, {error}") from None
+            hint = "; for one a plant write [[1], [2], ...]" * str(error).startswith("delay is [")
+            raise InputError(f"in plant {index}, {error}{hint}") from None
     return Ensemble(plants, values["objective"])
 
 
@@ -118,7 +120,9 @@ def _structure(values: dict[str, Any]) -> Structure | None:
         return None
     name = choice("structure", values.get("structure", "state"), tuple(_STRUCTURES))
     for key in sorted(settings.keys() - {field.name for field in fields(_STRUCTURES[name])}):
-        raise InputError(f"{key} does not apply to the structure {name!r}; set structure")
+        raise InputError(
+            f"{key} does not apply to the structure {name!r}; remove it, or change that"
+        )
     if name == "fixed-order" and "order" not in settings:
         raise InputError("order missing; a fixed-order controller needs its number of states")
     return _STRUCTURES[name](**settings)

@@ -93,6 +93,6 @@ def shifted_plant(A: Array, B: Array, continuous: bool, shift: float) -> tuple[W
     if continuous:
         return Wide.of(A) - shift * identity, Wide.of(B)
     factor = Wide.of(math.expm1(-shift) * identity) + identity
-    if shift > 0.5:
+    if abs(shift) > 0.5:
         factor = Wide.of(math.exp(-shift) * identity)
     return factor @ A, factor @ B

@@ -125,7 +125,8 @@ def _pid(system: System, pid: PID, names: tuple[str, ...]) -> Reduced:
 
 def _filter_time(system: System) -> float:
     """Return a tenth of the geometric mean of the plant's time constants."""
-    poles = np.linalg.eigvals(system.A[0]).astype(complex)
+    n = system.plant_order
+    poles = np.linalg.eigvals(system.A[0, :n, :n]).astype(complex)
     if system.dt:
         poles = np.log(poles[np.abs(poles) > 1e-3]) / system.dt
     rates = np.abs(poles)
@@ -197,7 +198,7 @@ def require_finite_norm(reduced: Reduced) -> None:
     if culprits := np.argwhere(noise_paths(system, used)).tolist():
         listed = ", ".join(f"K{entry}" for entry in culprits[:8]) + ", ..." * (len(culprits) > 8)
         raise InputError(
-            f"the H2 norm is infinite unless {listed} are zero: they pass sensor noise (Dyw) "
-            "straight to a weighted input (Dzu). Mask them, use gs.FixedOrder(k), which filters "
-            "the noise, or design in discrete time"
+            f"the H2 norm is infinite, because sensor noise (Dyw) passes straight to a weighted "
+            f"input (Dzu) through {listed}. Design in discrete time, use gs.FixedOrder(k), which "
+            "filters the noise, or mask those entries of a static gain"
         )

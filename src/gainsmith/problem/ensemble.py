@@ -47,7 +47,11 @@ class Ensemble:
 
     def describe(self) -> str:
         """Return the ensemble's size and objective in words."""
-        return f"{self.objective} of {len(self.plants)} plants: {self.plants[0].describe()}"
+        kinds = dict.fromkeys(plant.describe() for plant in self.plants)
+        shape = next(iter(kinds))
+        if len(kinds) > 1:
+            shape = shape.partition(", delay")[0] + ", various delays"
+        return f"{self.objective} of {len(self.plants)} plants: {shape}"
 
     def __repr__(self) -> str:
         return f"Ensemble({self.describe()})"

@@ -76,7 +76,7 @@ class Plant:
             fields["D"] = shaped("D", D, (p, m), "outputs by inputs")
         if delay is not None and (lag := real_array("delay", delay)).any():
             if lag.size not in (1, m) or lag.min() < 0.0:
-                raise InputError(f"delay is {lag}; expected a time of 0 or more, or {m} of them")
+                raise InputError(f"delay is {lag}; expected a time of 0 or more, or one an input")
             fields["delay"] = np.broadcast_to(lag.ravel(), m)
         if not (states is None and inputs is None and outputs is None):
             fields["states"] = signal_names("states", states, n)

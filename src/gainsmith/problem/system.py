@@ -28,6 +28,8 @@ class System:
         The second moment of (Bw w, Dyw w). A random initial state is such a kick.
     direct, constant
         `Dzu' Dzw Dyw'` and the squared norm of Dzw: what w costs in the step when it acts.
+    plant_order
+        How many of the states, from the first, are the plant's own.
     """
 
     A: Array
@@ -39,6 +41,7 @@ class System:
     direct: Array
     constant: float
     dt: float
+    plant_order: int
     states: tuple[str, ...] | None
     inputs: tuple[str, ...] | None
     outputs: tuple[str, ...] | None
@@ -148,6 +151,7 @@ def system_of(plants: Sequence[Plant], cost: Cost | H2, measure_state: bool) -> 
         direct[None].repeat(count, 0),
         constant,
         first.dt,
+        n,
         first.states,
         first.inputs,
         first.states

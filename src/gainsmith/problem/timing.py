@@ -14,19 +14,20 @@ from gainsmith.errors import InputError
 from gainsmith.problem.inputs import MAX_ENTRY
 from gainsmith.problem.system import System, stack_rows
 
-PADE_ORDER = 4  # Even, so that the approximant passes fast inputs with their sign.
 MAX_DELAY_STATES = 2_000
 
 Flow = Callable[[float, float], tuple[Array, Array]]
 """Maps a part of a sample, from and to, to the step on (x, u) and the cost accrued on the way."""
 
 
-def timed(system: System, delays: Array, sample_time: float | None, shift: float) -> System:
+def timed(
+    system: System, delays: Array, sample_time: float | None, shift: float, pade_order: int
+) -> System:
     """Apply `delays` (plants by inputs) and, if asked, sample a continuous system and its cost."""
     if sample_time is None and not delays.any():
         return system
     if sample_time is None and system.continuous:
-        return _with_pade(system, delays)
+        return _with_pade(system, delays, pade_order)
     n, m, p = system.sizes
     if sample_time is not None and not system.continuous:
         raise InputError(f"sample_time needs a continuous plant, but dt is {system.dt:g}")
@@ -119,9 +120,9 @@ def _part_of_a_step(joint: Array, begin: float, end: float) -> tuple[Array, Arra
     return step, np.zeros((size, size))
 
 
-def _with_pade(system: System, delays: Array) -> System:
-    """Delay each input by a Pade approximant, as a balanced all-pass ladder."""
-    (n, m, p), order = system.sizes, PADE_ORDER
+def _with_pade(system: System, delays: Array, order: int) -> System:
+    """Delay each input by a Pade approximant of even order, as a balanced all-pass ladder."""
+    n, m, p = system.sizes
     delayed = np.flatnonzero(delays.any(axis=0))
     size = n + order * len(delayed)
     slots = np.eye(size + m)
@@ -142,4 +143,9 @@ def _with_pade(system: System, delays: Array) -> System:
     outputs = system.C @ slots[:n] + system.D @ applied
     names = [f"delay of input {index}" for index in delayed for _ in range(order)]
     result = system.extended(dynamics, outputs, applied, _same_kicks(n, size, p), names)
-    return replace(result, notes=(f"the delay is a Pade approximant of order {order}",))
+    return replace(
+        result,
+        notes=(
+            f"the delay is a Pade approximant of order {order}; stability is for the exact delay",
+        ),
+    )
