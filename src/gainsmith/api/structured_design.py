@@ -62,10 +62,10 @@ def _general(
     n, m, p = system.sizes
     state = structure is None or isinstance(structure, StateFeedback)
     problem = None
-    if state and isinstance(plant, Plant) and n == p:
+    if state and len(system.A) == 1 and n == p:
         problem = system.member(0, posed.goal.shift, posed.discount)
         whole = len(entries.rows) == n * m and entries.bounds is None
-        if whole and not (posed.margin or system.constant):
+        if whole and isinstance(plant, Plant) and not (posed.margin or system.constant):
             try:
                 return design_full_state(plant, problem, posed, options)
             except NotFoundError as error:

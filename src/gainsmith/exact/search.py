@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +22,9 @@ from gainsmith.problem.system import System
 
 METHODS = ("auto", "newton", "bfgs")
 
-_STEP = Backtracking(sufficient=1e-4, largest=1.0, regrowth=math.inf, plunge=0.7)
+_STEP = Backtracking(sufficient=1e-4, largest=1.0, regrowth=math.inf)
+# Longer steps repay their failed trials only where a Hessian costs much more than a trial.
+_BOLD_STEP, _BOLD_FROM = replace(_STEP, plunge=0.7), 30
 _BARRIER_COST = 1e-4  # The share of the cost that may be spent on staying off the boundary.
 _POWERS = (8.0, 64.0, 512.0, 4096.0, 32768.0, 262144.0)
 _FADING = 0.03 ** np.arange(8)
@@ -70,9 +72,11 @@ class Search:
         if method == "auto":  # A Hessian takes one triangular solve for each free entry.
             method = "newton" if free <= 24 or (free * n**3 <= 3e7 and free <= 300) else "bfgs"
         self.name, self.order = method, HESSIAN if method == "newton" else METRIC
-        self.method: Method[Any] = Method(getattr(directions, method), _STEP)
+        self.method: Method[Any] = Method(
+            getattr(directions, method), _BOLD_STEP if n >= _BOLD_FROM else _STEP
+        )
         # BFGS takes more steps, and its last digits do not come for free as Newton's do.
-        self.patience, self.tolerance = (1, 1e-10) if method == "newton" else (5, 1e-9)
+        self.patience, self.tolerance = (1, 1e-8) if method == "newton" else (5, 1e-9)
 
     def run(
         self,
@@ -97,7 +101,7 @@ class Search:
             share=0.75,
             last_share=0.9,
             extrapolate=True,
-            stage_tolerance=0.03,
+            stage_tolerance=0.06,
             final_tolerance=self.tolerance if finishes else 0.01,
             max_steps=self.max_steps,
             max_stage_steps=20 * self.patience,
@@ -129,7 +133,7 @@ class Search:
         K = gain(point.parameters)
         if self.order == HESSIAN and not share and not goal.worst and point.gap <= self.tolerance:
             # Too small a step to change the cost, but it doubles the gain's correct digits.
-            K = gain(self.entries.clipped(point.parameters + directions.newton_step(point, 1e-3)))
+            K = gain(self.entries.clipped(point.parameters + directions.newton_step(point, 0.01)))
         if stages and stages[-1].shift == goal.shift:
             steps += stages.pop().steps
         stages.append(Visit(goal.shift, steps, K))

@@ -77,34 +77,38 @@ def measure(
     lift, drop = np.zeros((n + m, n + m)), np.zeros((n + p, n + p))
     stage, kick, spare = np.empty(lift.shape), np.zeros(drop.shape), np.empty((n, n))
     T, band, system = np.empty((n, n)), np.empty((min(n, TILE), n)), np.zeros((4, 5))
-    adjoint, noiseless = np.empty((n, n)), True
+    adjoint, identity, noiseless = np.empty((n, n)), np.zeros((p, p)), True
+    assign(identity, identity, 1.0, 1.0)
     for k in range(count):
         noiseless = noiseless and norm(moment[k, n:]) == 0.0
     g = 1.0 if continuous else math.exp(-shift)
     for k in range(count):
         # The closed plant. `lift` maps (state, v) to (x, u), and `drop` transposed the noises.
         basis, inverse, relay = forms[k, 1], forms[k, 2], relays[k]
-        gain = times(relay, K)
-        sensing = times(plant_D[k], gain)
-        assign(sensing, sensing, -1.0, 1.0)  # (I + DK)^-1
         open_B, open_C = times(inverse, plant_B[k]), times(plant_C[k], basis)
-        B, C, D = times(open_B, relay), times(sensing, open_C), times(plant_D[k], relay)
+        B, C, D, gain, sensing = open_B, open_C, plant_D[k], K, identity
+        if norm(D) != 0.0:
+            gain = times(relay, K)
+            sensing = times(D, gain)
+            assign(sensing, sensing, -1.0, 1.0)  # (I + DK)^-1
+            B, C, D = times(open_B, relay), times(sensing, open_C), times(D, relay)
         place(lift, 0, 0, basis, 1.0)
-        place(lift, n, 0, times(gain, open_C), -1.0)
+        multiply(gain, open_C, lift[n:, :n], -1.0, 0.0)
         place(lift, n, n, relay, 1.0)
-        place(drop, 0, 0, flipped(inverse), 1.0)
-        place(drop, n, 0, flipped(times(open_B, gain)), -1.0)
-        place(drop, n, n, flipped(sensing), 1.0)
         congruence(lift, weight[k], stage, 1.0, 0.0, np.empty(lift.shape))
-        if noiseless:  # Without sensor noise most of that product is zero.
+        pull = direct[k]
+        if noiseless:
             kicked = block(moment[k], 0, 0, n, n)
-            congruence(block(drop, 0, 0, n, n), kicked, kicked, 1.0, 0.0, spare)
+            congruence(flipped(inverse), kicked, kicked, 1.0, 0.0, spare)
             place(kick, 0, 0, kicked, 1.0)
         else:
+            place(drop, 0, 0, flipped(inverse), 1.0)
+            place(drop, n, 0, flipped(times(open_B, gain)), -1.0)
+            place(drop, n, n, flipped(sensing), 1.0)
             congruence(drop, moment[k], kick, 1.0, 0.0, np.empty(drop.shape))
-        pull = times(times(block(weight[k], n, n, m, m), gain), block(moment[k], n, n, p, p))
-        assign(pull, pull, -1.0, 0.0)
-        accumulate(pull, direct[k], 1.0)
+            pull = times(times(block(weight[k], n, n, m, m), gain), block(moment[k], n, n, p, p))
+            assign(pull, pull, -1.0, 0.0)
+            accumulate(pull, direct[k], 1.0)
 
         P, S = block(stage, 0, 0, n, n), block(kick, 0, 0, n, n)
         shift_form(forms[k, 0], continuous, shift, NO, T)
@@ -122,8 +126,9 @@ def measure(
         accumulate(W, SC, g)
         if not continuous:
             multiply(T, SC, W, g, 1.0)
-        slope = times(gram(relay, pull), flipped(sensing))  # Minus half the gradient.
-        multiply(cross, SC, slope, 1.0, 1.0)
+        slope = times(cross, SC)  # Minus half the gradient.
+        if not noiseless:
+            multiply(gram(relay, pull), flipped(sensing), slope, 1.0, 1.0)
         multiply(BP, W, slope, 1.0, 1.0)
         slot = k if apart else 0
         for a in range(free):

@@ -25,13 +25,19 @@ def _eliminate(system: Array, size: int) -> None:
         for i in range(k + 1, size):
             if abs(system[i, k]) > abs(system[best, k]):
                 best = i
-        inverse = 1.0 / system[best, k]
-        for j in range(5):
-            system[best, j], system[k, j] = system[k, j], system[best, j] * inverse
-        for i in range(size):
-            factor = system[i, k] if i != k else 0.0
+        if best != k:
             for j in range(5):
+                system[best, j], system[k, j] = system[k, j], system[best, j]
+        system[k, k] = inverse = 1.0 / system[k, k]
+        for i in range(k + 1, size):
+            factor = system[i, k] * inverse
+            for j in range(k + 1, size):
                 system[i, j] -= factor * system[k, j]
+            system[i, 4] -= factor * system[k, 4]
+    for k in range(size - 1, -1, -1):
+        for j in range(k + 1, size):
+            system[k, 4] -= system[k, j] * system[j, 4]
+        system[k, 4] *= system[k, k]
 
 
 @kernel
@@ -80,8 +86,9 @@ def _solve_tile(
     while i < bottom:
         end, j = i + _block_size(T, i), max(left, i)
         first, own = j, XT[i - top :]
-        multiply_transposed(T[top:i, i:end], Z[top:i, j:right], X[i:end, j:right], 1.0, 1.0)
-        if left == top:  # Symmetry gives these rows' entries left of the diagonal.
+        if i > top:
+            multiply_transposed(T[top:i, i:end], Z[top:i, j:right], X[i:end, j:right], 1.0, 1.0)
+        if i > top and left == top:  # Symmetry gives these rows' entries left of the diagonal.
             multiply_transposed(
                 X[top:i, i:end], T[top:i, j:right], own[: end - i, j:right], 1.0, 1.0
             )

@@ -43,15 +43,18 @@ class Backtracking:
         slope = -float(np.vdot(point.gradient, move.vector))
         if not 0.0 < slope < math.inf:
             return None
-        # A first step that would take the cost to zero is of the right order in any units.
-        first = math.ldexp(1.0, math.frexp(abs(point.cost) / slope)[1])
-        size = min(self.largest, self.regrowth * last.size if last else first)
-        while size * slope > max(point.cost_error, EPS * abs(point.cost), 1e-300):
+        if last is None:  # A step that would take the cost to zero suits any units.
+            size = math.ldexp(1.0, math.frexp(abs(point.cost) / slope)[1])
+        else:
+            size = self.regrowth * last.size
+        size, noise = min(size, self.largest), max(point.cost_error, EPS * abs(point.cost), 1e-300)
+        while size * slope > noise:
             ceiling = point.cost - self.sufficient * size * slope
-            trial = objective.at(point.parameters + size * move.vector, point.shift, ceiling)
+            vector = move.vector if size == 1.0 else size * move.vector
+            trial = objective.at(point.parameters + vector, point.shift, ceiling)
             if trial.cost < ceiling:
-                if size == self.largest:
-                    trial = self._lengthened(objective, point, size * move.vector, trial)
+                if self.plunge and size == self.largest:
+                    trial = self._lengthened(objective, point, vector, trial)
                 return Step(move, size, trial)
             size *= 0.5
         return None

@@ -24,6 +24,8 @@ class Entries:
 
     def gain(self, parameters: Array) -> Array:
         """Return the gain that has these free entries."""
+        if len(parameters) == self.fixed.size:
+            return parameters.reshape(self.fixed.shape)
         K = self.fixed.copy()
         K[self.rows, self.columns] = parameters
         return K

@@ -78,10 +78,10 @@ def reduce(system: System, structure: Structure) -> Reduced:
         count("order", structure.order, 0, MAX_ORDER) if isinstance(structure, FixedOrder) else 0
     )
     own = [f"integral of {names[i]}" for i in integrated] + [f"xc{i}" for i in range(order)]
-    slots = np.eye(len(own) + p)
-    xc, y = slots[: len(own)], slots[len(own) :]
-    rates = np.vstack([y[integrated], np.zeros((order, len(slots)))])
-    memory = _Memory(rates, np.vstack([y, xc]), order)
+    slots, rates = np.eye(len(own) + p), np.zeros((len(own), len(own) + p))
+    for row, index in enumerate(integrated):
+        rates[row, len(own) + index] = 1.0
+    memory = _Memory(rates, np.concatenate([slots[len(own) :], slots[: len(own)]]), order)
     system = _augmented(system, memory, own, len(integrated), structure.integral_weight)
     shape = m + order, p + len(own)
     if isinstance(structure, FixedOrder):
