@@ -17,6 +17,7 @@ lint: .venv/test.stamp
 
 benchmark: .venv/benchmark.stamp
 	$(BIN)/python benchmarks/full_state.py
+	$(BIN)/python benchmarks/structured.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -8,6 +8,7 @@ import measure  # isort: skip
 import csv
 import sys
 import time
+import tracemalloc
 import warnings
 from pathlib import Path
 from statistics import geometric_mean
@@ -33,7 +34,7 @@ def collection(fewest, most):
 def timed(call, *args, **keywords):
     """Return a call's value, infinite for a refusal, and its least time; slow calls run once."""
     times = []
-    while len(times) < 5 and sum(times) < 0.1:
+    while len(times) < 5 and sum(times) < 0.3:
         begin = time.perf_counter()
         try:
             value = call(*args, **keywords)
@@ -81,11 +82,15 @@ def h2():
 def large():
     measure.header("plant", "states", "cost", "best known", "time", "recipe's cost", "ratio", "MB")
     for row, data in collection(160, 600):
-        if sys.argv[2:] and row["plant"] not in sys.argv:
+        tracemalloc.start()
+        (cost, quick), name = timed(ours, data), row["plant"]
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        if cost == np.inf:  # The recipe's ten restarts would take many minutes.
+            measure.row(
+                name, row["states"], "not found", "", measure.duration(quick), "", "", peak >> 20
+            )
             continue
-        outcome = []
-        peak = measure.peak_bytes(lambda: outcome.extend(timed(ours, data)))  # noqa: B023
-        (cost, quick), name = outcome, row["plant"]
         theirs, slow = timed(recipes.output_feedback, data["A"], data["B"], data["C"])
         speed = measure.duration(quick), f"{theirs:.7g}", f"{slow / quick:.1f}"
         measure.row(name, row["states"], f"{cost:.7g}", row["best_lq"], *speed, peak >> 20)
@@ -114,7 +119,7 @@ def many():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    gs.design(gs.Plant(1, 1, dt=0), UNIT, gs.OutputFeedback())
+    gs.design(gs.Plant(1, 1, dt=0), UNIT, margin=2)  # Loads the compiled code.
     for part in (small, h2, many, large):
         if part.__name__ in sys.argv or not sys.argv[1:]:
             if part is many or COMPLEIB.is_dir():

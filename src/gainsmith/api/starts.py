@@ -41,12 +41,15 @@ def nth_start(
     return K[rows, columns], rng if index % 2 else None
 
 
-def state_feedback_hint(problem: Regulator, reduced: Reduced, goal: Goal) -> Hint:
-    """Return the full-state gain, which is usually near an optimum even once it is masked."""
-    found, entries = _optimum(problem, goal.limit), reduced.choices[0]
-    return Hint(
-        found.K if found else None, len(entries.rows) == entries.fixed.size and not entries.bounds
+def state_feedback_hint(reduced: Reduced, goal: Goal) -> Hint:
+    """Return the mean plant's full-state gain, which is usually near an optimum even if masked."""
+    system, entries = reduced.system, reduced.choices[0]
+    mean = system.member(0, 0.0, 1.0)._replace(
+        A=frozen(system.A.mean(0)), B=frozen(system.B.mean(0))
     )
+    found = _optimum(mean, goal.limit)
+    whole = len(entries.rows) == entries.fixed.size and not entries.bounds
+    return Hint(found.K if found else None, whole and len(system.A) == 1)
 
 
 def observer_hint(reduced: Reduced, goal: Goal, seed: int) -> Hint:

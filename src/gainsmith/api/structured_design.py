@@ -61,11 +61,11 @@ def _general(
     system, entries = posed.reduced.system, posed.reduced.choices[0]
     n, m, p = system.sizes
     state = structure is None or isinstance(structure, StateFeedback)
-    problem = None
-    if state and len(system.A) == 1 and n == p:
+    state = state and n == p  # A delay's states are not measured.
+    whole = len(entries.rows) == n * m and entries.bounds is None
+    if state and whole and isinstance(plant, Plant):
         problem = system.member(0, posed.goal.shift, posed.discount)
-        whole = len(entries.rows) == n * m and entries.bounds is None
-        if whole and isinstance(plant, Plant) and not (posed.margin or system.constant):
+        if not (posed.margin or system.constant):
             try:
                 return design_full_state(plant, problem, posed, options)
             except NotFoundError as error:
@@ -77,8 +77,8 @@ def _general(
     options.seed, hint = count("seed", options.seed, 0, 2**64), Hint(None)
     if options.start is not None:
         hint = Hint(posed.gain("start", options.start))
-    elif problem is not None:
-        hint = state_feedback_hint(problem, posed.reduced, posed.goal)
+    elif state:
+        hint = state_feedback_hint(posed.reduced, posed.goal)
     elif posed.reduced.memory.driven:
         hint = observer_hint(posed.reduced, posed.goal, options.seed)
     return _structured(plant, structure, posed, hint, options)

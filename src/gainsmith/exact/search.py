@@ -25,6 +25,7 @@ METHODS = ("auto", "newton", "bfgs")
 _STEP = Backtracking(sufficient=1e-4, largest=1.0, regrowth=math.inf)
 # Longer steps repay their failed trials only where a Hessian costs much more than a trial.
 _BOLD_STEP, _BOLD_FROM = replace(_STEP, plunge=0.7), 30
+_TOLERANCE = 1e-8
 _BARRIER_COST = 1e-4  # The share of the cost that may be spent on staying off the boundary.
 _POWERS = (8.0, 64.0, 512.0, 4096.0, 32768.0, 262144.0)
 _FADING = 0.03 ** np.arange(8)
@@ -75,8 +76,8 @@ class Search:
         self.method: Method[Any] = Method(
             getattr(directions, method), _BOLD_STEP if n >= _BOLD_FROM else _STEP
         )
-        # BFGS takes more steps, and its last digits do not come for free as Newton's do.
-        self.patience, self.tolerance = (1, 1e-8) if method == "newton" else (5, 1e-9)
+        # BFGS takes more steps, and does not get its last digits for free as Newton's method does.
+        self.patience, self.tolerance = (1, _TOLERANCE) if method == "newton" else (5, 1e-9)
 
     def run(
         self,
@@ -101,7 +102,8 @@ class Search:
             share=0.75,
             last_share=0.9,
             extrapolate=True,
-            stage_tolerance=0.06,
+            # Among many plants, the one that limits the headroom is a small share of the cost.
+            stage_tolerance=0.05 if len(self.system.A) == 1 else 0.007,
             final_tolerance=self.tolerance if finishes else 0.01,
             max_steps=self.max_steps,
             max_stage_steps=20 * self.patience,
@@ -131,7 +133,7 @@ class Search:
     ) -> Attempt:
         goal, gain = self.goal, self.entries.gain
         K = gain(point.parameters)
-        if self.order == HESSIAN and not share and not goal.worst and point.gap <= self.tolerance:
+        if self.order == HESSIAN and not share and not goal.worst and point.gap <= _TOLERANCE:
             # Too small a step to change the cost, but it doubles the gain's correct digits.
             K = gain(self.entries.clipped(point.parameters + directions.newton_step(point, 0.01)))
         if stages and stages[-1].shift == goal.shift:
@@ -181,7 +183,7 @@ class _Finish:
         free = self.settle(point, self.search.tolerance, 12)
         # Rounding in the gradient can hide that there is nothing left to gain.
         before = point.costs.mean()
-        done = free.gap <= 1e-8 or (
+        done = free.gap <= _TOLERANCE or (
             point.cost == before and before - free.cost <= 1e-9 * abs(before)
         )
         return free if done and free.headroom > 0.03 * point.headroom else None
