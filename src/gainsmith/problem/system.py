@@ -121,8 +121,8 @@ def system_of(plants: Sequence[Plant], cost: Cost | H2, measure_state: bool) -> 
         weight, moment, direct, constant = _h2_terms(cost, n, m, 0 if measure_state else p)
         if measure_state:
             moment, direct = np.pad(moment, (0, n)), np.zeros((m, n))
-        if constant and first.continuous:
-            entry = np.argwhere(np.atleast_2d(cost.Dzw))[0].tolist()  # type: ignore[arg-type]
+        if cost.Dzw is not None and constant and first.continuous:
+            entry = np.argwhere(np.atleast_2d(cost.Dzw))[0].tolist()
             raise InputError(f"Dzw{entry} passes w straight to z, so the H2 norm is infinite")
     elif isinstance(cost, Cost):
         weight, moment = np.zeros((n + m, n + m)), np.zeros((n + p, n + p))
