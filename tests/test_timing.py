@@ -1,10 +1,9 @@
 """Delays and sampling, against simulation and closed forms."""
 
+import mpmath
 import numpy as np
 import pytest
 from scipy import linalg, signal
-from scipy.interpolate import pade
-from scipy.special import factorial
 from support import UNIT, error
 
 import gainsmith as gs
@@ -69,7 +68,8 @@ def test_sampling_a_stiff_plant():
 def test_continuous_delay_is_the_pade_approximant_and_says_so():
     plant = gs.Plant(0.5, 1, dt=0, delay=0.4)
     result = gs.design(plant, UNIT)
-    top, bottom = pade((-0.4) ** np.arange(9) / factorial(np.arange(9)), 4)
+    series = [(-0.4) ** k / mpmath.factorial(k) for k in range(9)]
+    top, bottom = (np.poly1d(np.array(x, float)[::-1]) for x in mpmath.pade(series, 4, 4))
     loop = np.poly1d([1, -0.5]) * bottom + result.K.item() * top
     assert error(np.poly(result.poles), loop.coeffs / loop.coeffs[0]) < 1e-9
     assert "Pade" in result.notes[0]
