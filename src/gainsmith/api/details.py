@@ -10,7 +10,6 @@ from gainsmith.api import full_state
 from gainsmith.api.result import PIDGains, PlantRow, Stage
 from gainsmith.api.structured import Found, Posed
 from gainsmith.arrays import Array, ComplexArray
-from gainsmith.errors import GainsmithError
 from gainsmith.exact.static_gain import GRADIENT
 from gainsmith.policies.reduce import Controller, Reduced
 from gainsmith.problem.regulator import Regulator
@@ -100,10 +99,9 @@ class StructuredDetails:
         n, m, costs = n - driven, m - driven, []
         for index in range(len(system.A)):
             problem = system.member(index, self.posed.goal.shift, 1.0, n, m)
-            try:
-                costs.append(full_state.solve(problem, problem.gain("", None), None, 0, None).cost)
-            except GainsmithError:
+            if (found := full_state.optimum_if_any(problem, problem.shift)) is None:
                 return None
+            costs.append(found.cost)
         return self.posed.goal.combined(np.array(costs))
 
     def controller(self) -> Controller:

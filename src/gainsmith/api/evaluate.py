@@ -15,7 +15,6 @@ from gainsmith.exact.full_state import Evaluation, Weighted
 from gainsmith.exact.precise import evaluate_precisely
 from gainsmith.exact.search import Search
 from gainsmith.exact.static_gain import GRADIENT
-from gainsmith.linalg.balance import find_units
 from gainsmith.optim.schedule import discount_of
 from gainsmith.policies.entries import entries_of
 from gainsmith.policies.reduce import noise_paths
@@ -96,10 +95,17 @@ def evaluate(
     return replace(at, cost=math.inf, gradient=at.gradient * np.nan, P=at.P * np.nan)
 
 
+def _over_every_entry(posed: Posed, K: Array) -> Search:
+    """Return the problem's loops and cost with the structure's mask and bounds lifted."""
+    return Search(
+        posed.reduced.system, entries_of(K.shape, None, None, None), posed.goal, "auto", 0
+    )
+
+
 def rough_cost(posed: Posed, K: Array) -> float:
     """Return a gain's cost, unconfirmed."""
     system, goal = posed.reduced.system, posed.goal
-    search = Search(system, entries_of(K.shape, None, None, None), goal, "auto", 0)
+    search = _over_every_entry(posed, K)
     parameters, term = K.ravel(), search.cost._replace(offset=0.0)
     if not search.loops.close(parameters)[3] < goal.shift:
         return math.inf
@@ -109,7 +115,7 @@ def rough_cost(posed: Posed, K: Array) -> float:
 
 def _structured(posed: Posed, K: Array, stacked: bool) -> Assessment:
     system, goal = posed.reduced.system, posed.goal
-    search = Search(system, entries_of(K.shape, None, None, None), goal, "auto", 0)
+    search = _over_every_entry(posed, K)
     loops, parameters = search.loops, K.ravel()
     growth = loops.close(parameters)[3]
     if growth == math.inf:
@@ -132,7 +138,7 @@ def _structured(posed: Posed, K: Array, stacked: bool) -> Assessment:
 
 
 def _full_state(problem: Regulator, gain: Array) -> Assessment:
-    scale = find_units(*problem[:4], problem.continuous).scale
+    scale = problem.units().scale
     with np.errstate(all="ignore"):
         point = Evaluation(Weighted(problem, scale), gain, problem.shift)
         stable, poles = point.loop.decays(0.0), point.loop.poles

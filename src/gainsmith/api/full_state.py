@@ -12,12 +12,11 @@ from gainsmith.arrays import Array
 from gainsmith.certify import quick, thorough
 from gainsmith.certify.bounds import Check
 from gainsmith.certify.diagnosis import Diagnosis, unseen_mode_warning
-from gainsmith.errors import NotFoundError
+from gainsmith.errors import GainsmithError, NotFoundError
 from gainsmith.exact import fused
 from gainsmith.exact.full_state import Evaluation, Weighted
 from gainsmith.exact.methods import anneal_named
 from gainsmith.exact.precise import PreciseSolver
-from gainsmith.linalg.balance import find_units
 from gainsmith.linalg.definite import inverse_root
 from gainsmith.optim.annealing import Annealing
 from gainsmith.optim.descent import Outcome
@@ -69,6 +68,14 @@ def solve(
     return solve_thoroughly(problem, start, None, 0, report, trail)
 
 
+def optimum_if_any(problem: Regulator, shift: float) -> Solution | None:
+    """Return the optimum at this shift, which may be negative, or None if none is found."""
+    try:
+        return solve(problem._replace(shift=shift), problem.gain("start", None), None, 0, None)
+    except GainsmithError:
+        return None
+
+
 def solve_thoroughly(
     problem: Regulator,
     start: Array,
@@ -84,7 +91,7 @@ def solve_thoroughly(
             report(point.shift, point.gap)
 
     with np.errstate(all="ignore"):  # Overflow on a hopeless problem only fails the checks.
-        units = find_units(*problem[:4], problem.continuous)
+        units = problem.units()
         scale, balanced = units.scale, problem.in_units(units.scale)
         diagnosis, solver = Diagnosis(balanced), PreciseSolver(balanced, units.authority, observe)
 
@@ -130,7 +137,7 @@ def solve_thoroughly(
 
 def stages(problem: Regulator, trail: Array) -> tuple[Stage, ...]:
     """Evaluate each stage of a trail."""
-    weighted = Weighted(problem, find_units(*problem[:4], problem.continuous).scale)
+    weighted = Weighted(problem, problem.units().scale)
     found = []
     for row in trail:
         shift, K = float(row[0]), row[2:].reshape(problem.N.T.shape).copy()

@@ -9,7 +9,6 @@ from gainsmith.certify.diagnosis import instability_warning
 from gainsmith.errors import InputError
 from gainsmith.exact.methods import named_method
 from gainsmith.io.progress import annealing_progress, reporting
-from gainsmith.linalg.balance import find_units
 from gainsmith.linalg.schur import Loop
 from gainsmith.problem.plant import Plant
 from gainsmith.problem.regulator import Regulator
@@ -34,7 +33,7 @@ def design_full_state(
     notes: tuple[str, ...] = (found.warning,) if found.warning else ()
     stable = True
     if problem.shift:
-        scale = find_units(*problem[:4], problem.continuous).scale
+        scale = problem.units().scale
         stable = Loop(problem.drift(found.K), problem.continuous, scale).decays(0.0)
         notes += () if stable else (instability_warning(problem.in_units(scale)),)
     dt = plant.dt if posed is None else posed.reduced.system.dt

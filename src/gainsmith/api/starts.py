@@ -6,12 +6,11 @@ import numpy as np
 
 from gainsmith.api import full_state
 from gainsmith.arrays import Array
-from gainsmith.errors import GainsmithError
 from gainsmith.exact.search import Goal, Search
 from gainsmith.exact.stand_in import random_gain
 from gainsmith.linalg.definite import inverse_root
 from gainsmith.policies.reduce import Reduced
-from gainsmith.problem.regulator import Regulator, frozen
+from gainsmith.problem.regulator import frozen
 
 
 class Hint(NamedTuple):
@@ -47,9 +46,8 @@ def state_feedback_hint(reduced: Reduced, goal: Goal) -> Hint:
     mean = system.member(0, 0.0, 1.0)._replace(
         A=frozen(system.A.mean(0)), B=frozen(system.B.mean(0))
     )
-    found = _optimum(mean, goal.limit)
-    whole = len(entries.rows) == entries.fixed.size and not entries.bounds
-    return Hint(found.K if found else None, whole and len(system.A) == 1)
+    found = full_state.optimum_if_any(mean, goal.limit)
+    return Hint(found.K if found else None, entries.unconstrained and len(system.A) == 1)
 
 
 def observer_hint(reduced: Reduced, goal: Goal, seed: int) -> Hint:
@@ -69,7 +67,10 @@ def observer_hint(reduced: Reduced, goal: Goal, seed: int) -> Hint:
     dual = control._replace(
         A=frozen(A.T), B=frozen(C.T), Q=frozen(W), R=frozen(V), N=frozen(cross), inputs=None
     )
-    gain, observer = _optimum(control, goal.limit), _optimum(dual, goal.limit)
+    gain, observer = (
+        full_state.optimum_if_any(control, goal.limit),
+        full_state.optimum_if_any(dual, goal.limit),
+    )
     K = np.zeros((inputs, outputs))
     if gain is None or observer is None:
         return Hint(np.random.default_rng(seed).normal(size=K.shape))
@@ -99,12 +100,3 @@ def _balancing(P: Array, S: Array, order: int) -> tuple[Array, Array]:
     return (roots[0] @ left[:, :kept] * weights).T * unit, roots[1] @ right[
         :kept
     ].T * weights / unit[:, None]
-
-
-def _optimum(problem: Regulator, limit: float) -> full_state.Solution | None:
-    """Solve the full-state problem whose gain keeps the growth below the limit, if it has one."""
-    try:
-        shifted = problem._replace(shift=limit)
-        return full_state.solve(shifted, problem.gain("", None), None, 0, None)
-    except GainsmithError:
-        return None

@@ -59,20 +59,19 @@ def _general(
 ) -> Result:
     """Use the full-state solver where the reduced problem turns out to be one."""
     system, entries = posed.reduced.system, posed.reduced.choices[0]
-    n, m, p = system.sizes
+    n, _, p = system.sizes
     state = structure is None or isinstance(structure, StateFeedback)
     state = state and n == p  # A delay's states are not measured.
-    whole = len(entries.rows) == n * m and entries.bounds is None
-    if state and whole and isinstance(plant, Plant):
+    plain = entries.unconstrained and not (posed.margin or system.constant)
+    if state and plain and isinstance(plant, Plant):
         problem = system.member(0, posed.goal.shift, posed.discount)
-        if not (posed.margin or system.constant):
-            try:
-                return design_full_state(plant, problem, posed, options)
-            except NotFoundError as error:
-                if system.dt == plant.dt:
-                    raise
-                advice = "; or change sample_time, as sampling can put a mode out of reach"
-                raise NotFoundError(f"{error}{advice}", error.best) from None
+        try:
+            return design_full_state(plant, problem, posed, options)
+        except NotFoundError as error:
+            if system.dt == plant.dt:
+                raise
+            advice = "; or change sample_time, as sampling can put a mode out of reach"
+            raise NotFoundError(f"{error}{advice}", error.best) from None
     structured.require_tractable(posed)
     options.seed, hint = count("seed", options.seed, 0, 2**64), Hint(None)
     if options.start is not None:

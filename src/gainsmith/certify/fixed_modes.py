@@ -7,7 +7,7 @@ from scipy import linalg
 
 from gainsmith.arrays import Array
 from gainsmith.certify.diagnosis import describe, unreachable_mode
-from gainsmith.certify.modes import Mode, Pair, Region, least_visible_mode
+from gainsmith.certify.modes import Mode, Pair, Region, growth_rates, least_visible_mode
 from gainsmith.policies.entries import Entries
 from gainsmith.problem.system import System
 
@@ -50,7 +50,7 @@ def _fixed_mode(
         K = entries.gain(size * speed * rng.normal(size=len(reach)) / (reach + (reach == 0.0)))
         loops.append(A - B @ np.linalg.lstsq(np.eye(len(K)) + K @ D, K @ C)[0])
     values, vectors = linalg.eig(loops[0])
-    growths = values.real if continuous else np.log(np.abs(values) + 1e-300)
+    growths = growth_rates(values, continuous)
     suspects = growths >= limit - 1e-13 * (speed if continuous else 1.0)
     for F in loops[1:]:
         moved = np.abs(values[:, None] - np.linalg.eigvals(F)).min(axis=1)

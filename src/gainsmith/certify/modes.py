@@ -68,7 +68,7 @@ def least_visible_mode(pair: Pair, continuous: bool, shift: float, region: Regio
         value = _sharpen(pair.M, C, guess, speed)
         if value is None:
             continue
-        excess = _growth(np.array(value), continuous) - shift
+        excess = growth_rates(np.array(value), continuous) - shift
         if region is Region.OUTSIDE and not excess > 1e-7 * speed:
             continue
         if region is Region.BOUNDARY or excess < 1e-12 * speed:
@@ -81,7 +81,8 @@ def least_visible_mode(pair: Pair, continuous: bool, shift: float, region: Regio
     return best
 
 
-def _growth(values: ComplexArray, continuous: bool) -> Array:
+def growth_rates(values: ComplexArray, continuous: bool) -> Array:
+    """Return each eigenvalue's growth rate."""
     return values.real if continuous else np.log(np.abs(values) + 1e-300)
 
 
@@ -98,7 +99,7 @@ def _candidates(
     values, left, right = linalg.eig(M, left=True, right=True)
     condition = 1.0 / (np.abs(np.sum(left.conj() * right, axis=0)) + 1e-300**0.5)
     doubt = np.minimum(1e3 * EPS * np.linalg.norm(M) * condition, 0.1 * speed) + 1e-11 * speed
-    excess = _growth(values, continuous) - shift
+    excess = growth_rates(values, continuous) - shift
     in_region = (excess >= -doubt) & ((excess <= doubt) | (region is not Region.BOUNDARY))
     seen = np.linalg.norm(C @ right, axis=0)
     found: list[complex] = []

@@ -11,7 +11,6 @@ from gainsmith.arrays import Array
 from gainsmith.exact.stand_in import is_definite, padded, reweighted
 from gainsmith.exact.static_gain import GRADIENT, HESSIAN, METRIC
 from gainsmith.exact.structured import Loops, StructuredCost, StructuredPoint, Term
-from gainsmith.linalg.balance import find_units
 from gainsmith.optim import directions
 from gainsmith.optim.annealing import Schedule, Visit, anneal
 from gainsmith.optim.descent import descend
@@ -63,8 +62,7 @@ class Search:
     def __init__(self, system: System, entries: Entries, goal: Goal, method: str, max_steps: int):
         self.system, self.entries, self.goal, self.max_steps = system, entries, goal, max_steps
         n, free = system.sizes[0], len(entries.rows)
-        first = system.member(0, goal.shift, 1.0)
-        self.loops = Loops(system, entries, find_units(*first[:4], system.continuous).scale)
+        self.loops = Loops(system, entries, system.member(0, goal.shift, 1.0).units().scale)
         offset = goal.shift - goal.limit
         self.cost = Term(system.weight, system.moment, system.direct, system.constant, offset)
         definite = is_definite(system)

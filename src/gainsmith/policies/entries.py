@@ -22,6 +22,11 @@ class Entries:
     columns: NDArray[np.intp]
     bounds: tuple[Array, Array] | None
 
+    @property
+    def unconstrained(self) -> bool:
+        """Whether every entry is free and unbounded."""
+        return len(self.rows) == self.fixed.size and self.bounds is None
+
     def gain(self, parameters: Array) -> Array:
         """Return the gain that has these free entries."""
         if len(parameters) == self.fixed.size:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gainsmith.arrays import Array
+from gainsmith.linalg.balance import Units, find_units
 from gainsmith.optim.schedule import shift_of
 from gainsmith.problem.cost import Cost, square
 from gainsmith.problem.inputs import number, real_array, shaped
@@ -54,6 +55,10 @@ class Regulator(NamedTuple):
         """Return M, such that a step under `u = -Kx` costs `x'Mx`."""
         cross = self.N @ K
         return self.Q + K.T @ self.R @ K - cross - cross.T
+
+    def units(self) -> Units:
+        """Return units in which the problem is well scaled."""
+        return find_units(self.A, self.B, self.Q, self.R, self.continuous)
 
     def in_units(self, scale: Array) -> "Regulator":
         """Return the same problem for the state `scale * x`."""
