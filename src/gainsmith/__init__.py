@@ -9,6 +9,8 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "api.design": ("design",),
     "api.evaluate": ("evaluate", "Assessment"),
+    "api.learn": ("learn",),
+    "api.learned": ("Learned", "Update"),
     "api.lqr": ("lqr", "dlqr"),
     "api.result": ("PIDGains", "PlantRow", "Result", "Stage"),
     "certify.bounds": ("Check",),
@@ -20,11 +22,17 @@ _EXPORTS = {
         "NotFoundError",
     ),
     "io.progress": ("Progress",),
+    "policies.families": ("Features", "Gaussian", "Linear", "Network", "Piecewise"),
+    "policies.policy": ("Policy",),
     "policies.reduce": ("Controller",),
     "policies.structures": ("FixedOrder", "OutputFeedback", "PID", "StateFeedback"),
     "problem.cost": ("Cost", "H2"),
     "problem.ensemble": ("Ensemble",),
     "problem.plant": ("Plant",),
+    "sampled.linear_source": ("PlantSimulator",),
+    "sampled.simulator": ("Simulator",),
+    "sampled.transitions": ("Log",),
+    "sampled.verify": ("Verification",),
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_HOMES)
@@ -33,6 +41,9 @@ if TYPE_CHECKING:
     from gainsmith.api.design import design as design
     from gainsmith.api.evaluate import Assessment as Assessment
     from gainsmith.api.evaluate import evaluate as evaluate
+    from gainsmith.api.learn import learn as learn
+    from gainsmith.api.learned import Learned as Learned
+    from gainsmith.api.learned import Update as Update
     from gainsmith.api.lqr import dlqr as dlqr
     from gainsmith.api.lqr import lqr as lqr
     from gainsmith.api.result import PIDGains as PIDGains
@@ -46,6 +57,12 @@ if TYPE_CHECKING:
     from gainsmith.errors import InputError as InputError
     from gainsmith.errors import NotFoundError as NotFoundError
     from gainsmith.io.progress import Progress as Progress
+    from gainsmith.policies.families import Features as Features
+    from gainsmith.policies.families import Gaussian as Gaussian
+    from gainsmith.policies.families import Linear as Linear
+    from gainsmith.policies.families import Network as Network
+    from gainsmith.policies.families import Piecewise as Piecewise
+    from gainsmith.policies.policy import Policy as Policy
     from gainsmith.policies.reduce import Controller as Controller
     from gainsmith.policies.structures import PID as PID
     from gainsmith.policies.structures import FixedOrder as FixedOrder
@@ -55,6 +72,10 @@ if TYPE_CHECKING:
     from gainsmith.problem.cost import Cost as Cost
     from gainsmith.problem.ensemble import Ensemble as Ensemble
     from gainsmith.problem.plant import Plant as Plant
+    from gainsmith.sampled.linear_source import PlantSimulator as PlantSimulator
+    from gainsmith.sampled.simulator import Simulator as Simulator
+    from gainsmith.sampled.transitions import Log as Log
+    from gainsmith.sampled.verify import Verification as Verification
 
 
 def __getattr__(name: str) -> Any:

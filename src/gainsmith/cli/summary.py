@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,28 +32,24 @@ def as_json(result: Result) -> str:
         fields["pid"] = result.pid
     if isinstance(result.plant, Ensemble):
         fields["per_plant"] = result.per_plant
-    return json.dumps({name: _plain(value) for name, value in fields.items()})
+    return json.dumps({name: plain(value) for name, value in fields.items()})
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
+    """Return a value in JSON's own types."""
     if isinstance(value, np.ndarray):
         value = np.stack([value.real, value.imag], -1) if np.iscomplexobj(value) else value
         return np.ma.masked_invalid(value).tolist()
     if hasattr(value, "_asdict"):
-        return {name: _plain(item) for name, item in value._asdict().items()}
+        return {name: plain(item) for name, item in value._asdict().items()}
     if isinstance(value, tuple):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def show(result: Result) -> None:
     """Print the summary to stdout."""
-    console = Console(markup=False, emoji=False, highlight=False)
-    facts = Table.grid(padding=(0, 2))
-    facts.add_column(style="bold")
-    for label, text in _facts(result):
-        facts.add_row(label, text)
-    console.print(facts)
+    console = show_facts(_facts(result))
     m, n = result.K.shape
     rows = result.rows or [f"u{index}" for index in range(m)]
     columns = result.columns or [f"x{index}" for index in range(n)]
@@ -62,11 +58,21 @@ def show(result: Result) -> None:
     elif result.law == DYNAMIC_LAW:
         for name, matrix in zip("ABCD", result.controller[:4], strict=True):
             labels = ([str(index) for index in range(size)] for size in matrix.shape)
-            _show_matrix(console, name, matrix, *labels)
+            show_matrix(console, name, matrix, *labels)
     else:
-        _show_matrix(console, "K", result.K, rows, columns)
+        show_matrix(console, "K", result.K, rows, columns)
     if isinstance(result.plant, Ensemble):
         _show_plants(console, result.per_plant)
+
+
+def show_facts(facts: Iterable[tuple[str, str]]) -> Console:
+    """Print labelled lines to stdout, and return the console."""
+    console, grid = Console(markup=False, emoji=False, highlight=False), Table.grid(padding=(0, 2))
+    grid.add_column(style="bold")
+    for label, text in facts:
+        grid.add_row(label, text)
+    console.print(grid)
+    return console
 
 
 def _facts(result: Result) -> Iterator[tuple[str, str]]:
@@ -126,9 +132,10 @@ def _show_plants(console: Console, plants: Sequence[PlantRow]) -> None:
         console.print(f"These are the dearest {_MAX_PLANTS} of {len(plants)}; --json prints all.")
 
 
-def _show_matrix(
+def show_matrix(
     console: Console, title: str, K: Array, rows: Sequence[str], columns: Sequence[str]
 ) -> None:
+    """Print a matrix with named rows and columns."""
     if not K.size:
         return
     if max(K.shape) > _MAX_ROWS:

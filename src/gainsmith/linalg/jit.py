@@ -3,6 +3,7 @@
 import hashlib
 import sys
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -17,14 +18,7 @@ YES: Any = np.True_
 NO: Any = np.False_
 
 _PACKAGE = Path(__file__).parent.parent
-_COMPILED_LAYERS = ("linalg", "optim", "exact", "certify")
-_SOURCE_DIGEST = hashlib.sha256(
-    b"".join(
-        path.read_bytes()
-        for layer in _COMPILED_LAYERS
-        for path in sorted((_PACKAGE / layer).glob("*.py"))
-    )
-).hexdigest()[:12]
+_SHARED_SOURCE = ("arrays.py", "linalg/*.py", "optim/schedule.py")
 
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 # Without reference counts a matrix view is free, which halves the time on small plants.
@@ -46,10 +40,28 @@ def allocating(function: Function) -> Function:
     return cast(Function, njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
+def inlined(function: Function) -> Function:
+    """Compile a function into each caller, which may then pass it functions and still be cached."""
+    return cast(Function, njit(inline="always", nogil=True, **_OPTIONS)(function))
+
+
+@cache
+def _source_digest(layer: str) -> str:
+    """Return a digest of all the source that a layer's compiled code may call."""
+    shared = [path for pattern in _SHARED_SOURCE for path in sorted(_PACKAGE.glob(pattern))]
+    own = [
+        path
+        for folder in (layer, *["policies"] * (layer == "sampled"))
+        for path in sorted((_PACKAGE / folder).glob("*.py"))
+        if b"linalg.jit" in path.read_bytes()
+    ]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in shared + own)).hexdigest()[:12]
+
+
 def entry(function: Function) -> Function:
     """Compile a function that Python calls, and cache it on disk."""
     # Numba names the cache after the function and watches only its file, not those it calls.
-    function.__qualname__ += f"_{_SOURCE_DIGEST}"
+    function.__qualname__ += f"_{_source_digest(function.__module__.split('.')[1])}"
     try:
         return cast(Function, njit(cache=True, nogil=True, **_OPTIONS)(function))
     except RuntimeError:  # No folder is writable, so each process compiles for itself.

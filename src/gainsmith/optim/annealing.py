@@ -112,7 +112,7 @@ def _lower_shift(objective: Objective[P], point: P, target: float, schedule: Sch
         ):
             break
         lowered = objective.at(point.parameters, shift)
-        if lowered.cost < math.inf and lowered.cost <= schedule.max_rise * point.cost:
+        if lowered.cost < math.inf and lowered.cost <= schedule.max_rise * abs(point.cost):
             return lowered
         headroom = 0.5 * min(headroom, point.shift - target)
     return None

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from gainsmith.arrays import Array
-from gainsmith.optim.protocols import Move, Point, Step
+from gainsmith.optim.protocols import Move, NoisyPoint, Point, Step
 
 _PAIRS_KEPT = 30
 
@@ -50,6 +50,11 @@ def gradient(point: Point, last: Step[Any] | None) -> Move:
 def natural(point: MetricPoint, last: Step[Any] | None) -> Move:
     """Move against the natural gradient."""
     return Move(-point.natural_gradient())
+
+
+def scaled_gradient(point: NoisyPoint, last: Step[Any] | None) -> Move:
+    """Move against the gradient, with each parameter in its own natural unit."""
+    return Move(-point.gradient / point.metric.diagonal())
 
 
 def gauss_newton(point: CurvedPoint, last: Step[Any] | None) -> Move | None:

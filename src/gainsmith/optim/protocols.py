@@ -43,6 +43,22 @@ class Point(Protocol):
         """A measure of how much of the cost descent could still remove, as a share of it."""
 
 
+class NoisyPoint(Point, Protocol):
+    """A point whose gradient is a mean of samples."""
+
+    @property
+    def gradient_covariance(self) -> Array:
+        """The covariance of that mean."""
+
+    @property
+    def signal(self) -> float:
+        """The gradient's estimated squared length, as a multiple of its noise's."""
+
+    @property
+    def metric(self) -> Array:
+        """A move d takes the policy a divergence of about `d' metric d / 2`."""
+
+
 P = TypeVar("P", bound=Point)
 P_co = TypeVar("P_co", bound=Point, covariant=True)
 P_contra = TypeVar("P_contra", bound=Point, contravariant=True)

@@ -1,0 +1,66 @@
+"""The result of learning."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gainsmith.arrays import Array
+from gainsmith.policies.policy import Policy
+from gainsmith.sampled.verify import Verification
+
+
+class Update(NamedTuple):
+    """A change of policy: the simulator steps so far, the discount it was made at, and its gain."""
+
+    steps: int
+    discount: float
+    K: Array
+
+
+@dataclass(eq=False, repr=False)
+class Learned:
+    """A policy learned from a simulator or a log.
+
+    Attributes
+    ----------
+    policy
+        Call it with an observation.
+    steps, resets
+        The calls of the simulator's `step` and `reset`, the check's included.
+    verified
+        Whether the policy passed the check on fresh episodes. That is evidence, not proof.
+    check
+        What the check measured; None if no episode of it was played.
+    history
+        Each change of policy.
+    notes
+        Remarks on what was found, and on how the policy was made.
+    """
+
+    policy: Policy
+    steps: int
+    resets: int
+    verified: bool
+    check: Verification | None
+    method: str
+    seed: int
+    dt: float | None
+    history: tuple[Update, ...]
+    notes: tuple[str, ...]
+
+    @property
+    def K(self) -> Array:
+        """The gain in `law`."""
+        return self.policy.K
+
+    @property
+    def law(self) -> str:
+        """The control law, before the limits."""
+        return self.policy.law
+
+    @property
+    def cost(self) -> float | None:
+        """The mean total cost of the check's episodes, or None."""
+        return None if self.check is None else self.check.cost
+
+    def __repr__(self) -> str:
+        return f"Learned({self.law}, steps={self.steps}, verified={self.verified}, K=\n{self.K})"

@@ -1,0 +1,1 @@
+"""Learning from rollouts: simulators, critics, gradient estimators and the final check."""

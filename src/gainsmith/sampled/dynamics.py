@@ -1,0 +1,142 @@
+"""Linear predictors of the next observation: from the present, or from the recent past too."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gainsmith.arrays import Array, IntArray
+from gainsmith.sampled.frame import Frame
+from gainsmith.sampled.regression import (
+    Weights,
+    fitted_weights,
+    mean_square,
+    products,
+    quadratic_form,
+    semidefinite,
+    solve,
+)
+from gainsmith.sampled.transitions import Transitions
+
+_MAX_NOISY_STATES = 20
+
+
+@dataclass(frozen=True)
+class Model:
+    """`z+ = Az + Bu + drift + noise`, in a frame, with the rows that it was fitted to.
+
+    The noise has covariance `noise + sum of v_j^2 growing[j]`, where `v = (z, u)`.
+    """
+
+    A: Array
+    B: Array
+    drift: Array
+    noise: Array
+    memory: int
+    rows: IntArray
+    signals: Array
+    """A row of v for each of `rows`."""
+    weights: Weights
+    residuals: Array
+    growing: Array | None = None
+    instrumented: bool = False
+
+    @property
+    def even(self) -> bool:
+        """Whether large steps are predicted about as well as small ones."""
+        return bool(self.weights.plain.mean() > 0.7)
+
+    def at_rest(self, seen: Array, applied: Array) -> Array:
+        """Return the signals after an observation and an action have lasted for long."""
+        return np.hstack([seen, *[seen, applied] * self.memory])
+
+
+def fit(data: Transitions, frame: Frame, memory: int, origin: Array | None) -> Model:
+    """Fit a predictor. It rests at `origin`, a point (y, u), unless the data say otherwise."""
+    rows = np.flatnonzero(data.age >= memory)
+    signals = np.hstack([frame.stacked(data, rows, memory), frame.applied(data.actions[rows])])
+    p, m, count = len(frame.kept), len(frame.trim), len(rows)
+    change = frame.seen(data.following[rows]) - signals[:, :p]
+    X = np.hstack([signals, np.ones((count, 1))])
+    weights = fitted_weights(X, change, (X[:, :p] ** 2).sum(1), (signals[:, -m:] ** 2).sum(1))
+    w, ridge = weights.robust, 0.0
+    found = solve(X, change, w)
+    if memory:  # Lags are nearly collinear, and would fit nonlinearity with huge coefficients.
+        share = mean_square(change - X @ found, w) / (mean_square(X[:, :p], w) + 1e-300)
+        found = solve(X, change, w, ridge := 1e-3 * float(share.min()))
+    if origin is not None:
+        rest = np.concatenate([origin[:p], *[origin] * memory, origin[p:]])
+        slopes = solve(signals - rest, change, w, ridge)
+        through = np.vstack([slopes, -rest @ slopes])
+        spare = w.sum() ** 2 / w.dot(w) - X.shape[1]
+        free, tied = (mean_square(change - X @ c, w) for c in (found, through))
+        if count < X.shape[1] + 3 or (tied <= free * (1 + 12 / max(spare, 1.0)) + 1e-24).all():
+            found = through
+    return _assembled(found, memory, m, rows, signals, weights, change - X @ found)
+
+
+def _assembled(
+    found: Array, memory: int, m: int, rows: IntArray, v: Array, w: Weights, residuals: Array
+) -> Model:
+    """Lay a predictor of the change out as a plant whose state is the signals."""
+    p, n = found.shape[1], len(found) - 1 - m
+    step = np.zeros((n, n + m + 1))
+    step[:p] = found.T + np.eye(p, n + m + 1)
+    if memory:
+        step[p : 2 * p, :p], step[2 * p : 2 * p + m, n:-1] = np.eye(p), np.eye(m)
+        step[2 * p + m :, p : n - p - m] = np.eye(n - 2 * p - m)
+    noise = np.zeros((n, n))
+    noise[:p, :p] = (residuals.T * w.robust) @ residuals / w.robust.sum()
+    return Model(step[:, :n], step[:, n:-1], step[:, -1], noise, memory, rows, v, w, residuals)
+
+
+def echo(data: Transitions, model: Model) -> Array:
+    """Return how each residual correlates with the one before, less three standard errors.
+
+    Sensor noise makes it negative; a hidden state, or nonlinearity, makes it positive.
+    """
+    later = np.flatnonzero(data.age[model.rows] > model.memory)
+    if len(later) < 20:
+        return np.zeros(model.residuals.shape[1])
+    scaled = model.residuals * np.sqrt(model.weights.robust)[:, None]
+    now, before = scaled[later], scaled[later - 1]
+    size = np.sqrt((now**2).sum(0) * (before**2).sum(0)) + 1e-300
+    value, error = (now * before).sum(0) / size, np.linalg.norm(now * before, axis=0) / size
+    return np.sign(value) * np.maximum(np.abs(value) - 3.0 * error, 0.0)
+
+
+def instrumented(data: Transitions, frame: Frame, present: Model) -> Model | None:
+    """Refit a memoryless model free of the bias from sensor noise, by instrumental variables."""
+    p, m, lags = len(frame.kept), len(frame.trim), 4
+    rows = np.flatnonzero(data.age >= lags)
+    if len(rows) < 5 * lags * (p + m):
+        return None
+    ones, w = np.ones((len(rows), 1)), present.weights.robust[rows]
+    dither = data.dither[rows] / frame.input_scale
+    tools = np.hstack([frame.stacked(data, rows, lags)[:, p:], dither, ones])
+    X = np.hstack([present.signals[rows], ones])
+    change = frame.seen(data.following[rows]) - X[:, :p]
+    found = solve(tools @ solve(tools, X, w), change, w)
+    weights = Weights(present.weights.plain[rows], w)
+    model = _assembled(found, 0, m, rows, X[:, :-1], weights, change - X @ found)
+    return replace(model, instrumented=True)
+
+
+def with_growing_noise(model: Model) -> Model:
+    """Add the noise that grows with a state or an input, where the data show it clearly."""
+    (count, size), p, w = model.signals.shape, model.residuals.shape[1], model.weights.plain**2
+    if model.memory or p > _MAX_NOISY_STATES or count < 20 * (size + 2):
+        return model
+    squares, errors = model.signals**2, products(model.residuals)
+    X = np.column_stack([squares, squares.sum(1) ** 2, np.ones(count)])
+    total = (model.residuals**2).sum(1)
+    influence = np.linalg.pinv((X.T * w) @ X, hermitian=True) @ (X.T * w)
+    slopes = influence @ total
+    uncertainty = np.linalg.norm(influence * (total - X @ slopes), axis=1)
+    clear = np.flatnonzero((slopes > np.maximum(4.0 * uncertainty, 0.01))[:size])
+    if not len(clear):
+        return model
+    growing = np.zeros((size, p, p))
+    found = solve(X[:, [*clear, -1]], errors, w)[:-1]
+    for index, upper in zip(clear, quadratic_form(found, p), strict=True):
+        growing[index] = semidefinite(2.0 * upper - np.diag(upper.diagonal()))
+    return replace(model, growing=growing)

@@ -1,0 +1,125 @@
+"""A batch of episodes: what is asked of a simulator, and what comes back."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gainsmith.arrays import Array, BoolArray, IntArray
+from gainsmith.policies.policy import Policy
+from gainsmith.sampled.stepping import ENDING, ESCAPED, LENGTH, TERMINATED
+
+
+class Guard(NamedTuple):
+    """Ends an episode once `|root @ signals|^2` is above 1 or below `floor`."""
+
+    root: Array
+    floor: float = 0.0
+
+
+NO_GUARD = Guard(np.zeros((0, 0)))
+
+
+@dataclass(eq=False)
+class Episodes:
+    """Episodes of one policy, or of one variant of its parameters each.
+
+    Arrays have an axis for the episode and one for time, and are zero past an episode's end.
+    """
+
+    policy: Policy
+    parameters: Array
+    guard: Guard
+    tape: Array
+    status: IntArray
+    horizon: int
+    resets: int = 0
+    idle_steps: int = 0
+    """Taken by a vector environment's finished members while they wait for the rest."""
+
+    def arguments(self) -> tuple[Any, ...]:
+        """Return what the functions of `stepping` take first."""
+        policy = self.policy
+        return policy.form[:], self.parameters, policy.centre, policy.limits, *self.guard
+
+    @property
+    def lengths(self) -> IntArray:
+        """The steps in each episode."""
+        return self.status[:, LENGTH]
+
+    @property
+    def endings(self) -> IntArray:
+        """Why each episode ended."""
+        return self.status[:, ENDING]
+
+    @property
+    def observations(self) -> Array:
+        """One more than the steps."""
+        return self.tape[:, :, : self.policy.form.observations]
+
+    @property
+    def signals(self) -> Array:
+        """What the gain multiplied. One more than the steps."""
+        p, _, d = self.policy.form[:3]
+        return self.tape[:, :, p : p + d]
+
+    @property
+    def actions(self) -> Array:
+        """As applied, after the limits."""
+        m = self.policy.form.inputs
+        return self.tape[:, :-1, -1 - 2 * m : -1 - m]
+
+    @property
+    def noise(self) -> Array:
+        """What was added to the mean action, before the limits. It runs on past the end."""
+        return self.tape[:, :-1, -1 - self.policy.form.inputs : -1]
+
+    @property
+    def costs(self) -> Array:
+        """Of each step."""
+        return self.tape[:, :-1, -1]
+
+    @cached_property
+    def live(self) -> BoolArray:
+        """Whether each step was taken."""
+        return np.arange(self.tape.shape[1] - 1) < self.lengths[:, None]
+
+    @property
+    def over(self) -> BoolArray:
+        """Whether each episode has no future: it was terminated, or escaped."""
+        return (self.endings == TERMINATED) | (self.endings == ESCAPED)
+
+    @cached_property
+    def fell(self) -> BoolArray:
+        """Whether each episode escaped, or was terminated other than at a goal.
+
+        Termination is at a goal if the last step was cheaper than the typical one, or if it was
+        typical and steps cost something, so that the task is to finish soon.
+        """
+        fell = self.endings == ESCAPED
+        for index in np.flatnonzero(self.endings == TERMINATED):
+            costs = self.costs[index, : self.lengths[index]]
+            typical = np.median(costs[:-1]) if len(costs) > 1 else -np.inf
+            fell[index] = costs[-1] > typical or (typical < 0.0 and costs[-1] == typical)
+        return fell
+
+    @cached_property
+    def forfeits(self) -> Array:
+        """What each episode is charged for every step that it missed by falling.
+
+        Without a charge, the cheapest policy would often be to fall at once.
+        """
+        charge = np.zeros(len(self.tape))
+        for index in np.flatnonzero(self.fell & (self.lengths > 0)):
+            costs = self.costs[index, : self.lengths[index]]
+            if self.endings[index] == TERMINATED:
+                charge[index] = max(costs[: max(len(costs) - 1, 1)].mean(), 0.0)
+            else:
+                charge[index] = max(costs.max(), 0.0)
+        return charge
+
+    @cached_property
+    def charged_costs(self) -> Array:
+        """The costs, with the forfeits in the steps after a fall."""
+        return np.where(self.live, self.costs, self.forfeits[:, None])

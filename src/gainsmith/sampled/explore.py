@@ -1,0 +1,155 @@
+"""Collecting data for the critic: short, dithered episodes under the best policy so far."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from gainsmith.arrays import Array
+from gainsmith.policies.policy import Policy
+from gainsmith.sampled.episodes import NO_GUARD, Guard
+from gainsmith.sampled.identify import (
+    Bearings,
+    Brief,
+    Findings,
+    identify,
+    is_quiet,
+    start_centre,
+    start_moment,
+)
+from gainsmith.sampled.runner import Runner
+from gainsmith.sampled.stepping import CAPPED, TERMINATED, TRUNCATED
+from gainsmith.sampled.synthesis import Design
+from gainsmith.sampled.transitions import Transitions
+
+MAX_STEPS = 20_000
+_GROWTH = 1.3  # The data grow by this factor between fits.
+_SEGMENT = 10  # The dither keeps one amplitude for so many steps.
+_SETTLED = 1e-3
+_GOLDEN = (math.sqrt(5.0) - 1.0) / 2.0
+
+
+@dataclass
+class Explorer:
+    """Alternates episodes and fits. `fitted` hears of each fit."""
+
+    runner: Runner
+    brief: Brief
+    policy: Policy
+    fitted: Callable[[Findings], None]
+    seeks_horizon: bool = False
+    """Whether to play a long episode early, so that a budget can be planned around its length."""
+    findings: Findings | None = None
+    _holds: bool = False  # Whether the last episode ran its course,
+    _held: bool = False  # and whether any has since the last fit.
+    _parts: list[Transitions] = field(default_factory=list)
+    _past: list[tuple[int, Policy]] = field(default_factory=list)
+    _rows: int = 0
+    _segments: int = 0
+    _wild: bool = False
+    _fell: bool = False
+    _guard: Guard = NO_GUARD
+
+    def __post_init__(self) -> None:
+        self._half_range = 0.5 * np.diff(self.brief.limits, axis=0)[0]
+        self._highest = np.where(self._half_range < math.inf, self._half_range, 1.0)
+        self._lowest = 0.01 * self._highest
+
+    @property
+    def data(self) -> Transitions:
+        """All steps so far."""
+        self._parts = [Transitions.joined(self._parts)]
+        return self._parts[0]
+
+    def run(self) -> None:
+        """Go on until the design settles, or the steps run out."""
+        runner, due = self.runner, sum(self.policy.form[:2]) + 2
+        try:
+            while room := max(min(runner.left, MAX_STEPS - runner.steps), 0) // runner.source.width:
+                self._play(int(room))
+                if self._rows >= due:
+                    due = math.ceil(_GROWTH * self._rows)
+                    if self._refit():
+                        return
+        finally:  # Even after a failure, the newest data are worth a fit.
+            if self._rows > (self._past[-1][0] if self._past else 1):
+                self._refit()
+
+    def _play(self, room: int) -> None:
+        runner, count = self.runner, self.runner.source.width
+        cap, quiet = min(max(2, self._rows // (8 * count)), runner.horizon), False
+        if self.seeks_horizon and self._holds and self._rows >= 200 and not runner.knows_horizon:
+            cap, quiet = min(runner.horizon, 3 * self._rows // count), True
+        policy, guard = self.policy, self._guard
+        if self._wild:  # A poor gain saturates, which drowns the dither and so keeps the fit poor.
+            policy, guard, cap = replace(policy, parameters=policy.parameters.copy()), NO_GUARD, 3
+            policy.layers()[0][:] = 0.0
+        cap = min(cap, room, runner.horizon)
+        noise = np.stack([self._dither(cap, quiet) for _ in range(count)])
+        caps = np.full(count, cap)
+        episodes = runner.run(policy, caps, noise=noise, guard=guard, partial=True)
+        self._parts.append(Transitions.of(episodes))
+        self._rows += len(self._parts[-1].age)
+        self._fell |= bool((episodes.fell & (episodes.endings == TERMINATED)).any())
+        self._holds = bool(np.isin(episodes.endings, (CAPPED, TRUNCATED)).any())
+        self._held |= self._holds
+        clipped = (self._parts[-1].actions[:, None] == self.brief.limits).any(1)
+        self._wild = not self._wild and 2 * clipped.sum() > clipped.size
+
+    def _dither(self, steps: int, quiet: bool) -> Array:
+        """Return white noise plus a held part, which stirs slow plants, at varied amplitudes."""
+        rng, m, segments = self.runner.rng, len(self._highest), -(-steps // _SEGMENT)
+        levels = (0.7 + _GOLDEN * (self._segments + np.arange(segments))) % 1.0
+        # While large steps fit as well as small ones, they teach the most.
+        even = self.findings is not None and self.findings.design.model.even
+        levels = 0.4 * levels if quiet else levels ** (0.15 if even else 1.0)
+        self._segments += segments
+        sizes = self._lowest * (self._highest / self._lowest) ** levels[:, None]
+        held = 0.4 * rng.uniform(-1.0, 1.0, (segments, 1, m))
+        noise = sizes[:, None] * (rng.uniform(-1.0, 1.0, (segments, _SEGMENT, m)) + held)
+        return noise.reshape(-1, m)[:steps]
+
+    def _refit(self) -> bool:
+        """Fit again, and return whether the design has settled."""
+        data, trim = self.data, self.policy.trim
+        setpoint = self.policy.setpoint if self.findings else start_centre(data)
+        bearings = Bearings(setpoint, trim, self._fell)
+        self.findings = identify(data, self.brief, bearings)
+        found = self.findings.design
+        self.policy = found.policy
+        self.fitted(self.findings)
+        self._guard = _guard(data, found)
+        self._adapt_dither(data, found)
+        earlier = [policy for rows, policy in self._past if rows <= 0.6 * self._rows][-2:]
+        self._past.append((self._rows, found.policy))
+        held, self._held = self._held or found.model.even, False
+        if not (held and self._rows >= 300 + 2 * len(found.weight) ** 2):
+            return False
+        moment = start_moment(data, found, self.runner.horizon) + 0.01 * np.eye(len(found.P))
+        # Once a model's error is curvature and not noise, more data do little for it.
+        curved = not found.model.even and self._rows > 2500
+        tolerance = _SETTLED * (1.0 if not curved else 1e3 if is_quiet(data, found) else 5.0)
+        return all(found.excess(policy, moment) < tolerance for policy in earlier)
+
+    def _adapt_dither(self, data: Transitions, found: Design) -> None:
+        """Keep the dither in proportion to the starts, where the limits say little of that."""
+        model, p = found.model, len(found.frame.kept)
+        spread = np.sqrt(start_moment(data, found, 100).diagonal()[:p])
+        F, response, peak = model.A - model.B @ found.K, model.B, np.zeros(len(found.K))
+        spread = np.where(spread > 0.05, spread, np.inf if spread.max() > 0.05 else 1.0)
+        for _ in range(_SEGMENT):
+            peak = np.maximum(peak, np.abs(response[:p] / spread[:, None]).max(0))
+            response = F @ response + model.B
+        natural = found.frame.input_scale / np.maximum(np.nan_to_num(peak), 1e-12)
+        wanted = np.clip(60.0 * natural, 0.1 * self._highest, 5.0 * self._highest)
+        self._highest = np.minimum(self._half_range, wanted)
+        self._lowest = np.clip(0.1 * natural, 1e-3 * self._highest, 0.01 * self._highest)
+
+
+def _guard(data: Transitions, found: Design) -> Guard:
+    """End episodes whose cost-to-go is far above that of the first steps."""
+    model, ages = found.model, data.age[found.model.rows]
+    early = model.signals[ages <= ages.min() + 2, : len(found.P)] - found.state
+    level = 9.0 * np.quantile(((early @ found.P) * early).sum(1), 0.8)
+    return Guard(found.value_root / math.sqrt(level)) if level > 0.0 else NO_GUARD

@@ -1,0 +1,81 @@
+"""A linear plant as a simulator, with compiled rollouts."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gainsmith.arrays import Array
+from gainsmith.errors import InputError
+from gainsmith.problem.cost import Cost, square
+from gainsmith.problem.inputs import count, real_array
+from gainsmith.problem.plant import Plant
+from gainsmith.problem.regulator import regulator
+from gainsmith.sampled import stepping
+from gainsmith.sampled.episodes import Episodes
+from gainsmith.sampled.simulator import MAX_HORIZON, action_limits
+from gainsmith.sampled.sources import Spaces, generators, play_in_python
+
+
+class PlantSimulator:
+    """A discrete-time plant under a quadratic cost, from normal initial states.
+
+    Parameters
+    ----------
+    plant, cost
+        As for `design`. The policy sees `y = Cx`.
+    noise, sensor_noise
+        The covariances of what is added to the state and to y at each step: matrices, their
+        diagonals, or scalars.
+    limits, horizon
+        As for `Simulator`.
+    """
+
+    width = 1
+
+    def __init__(
+        self,
+        plant: Plant,
+        cost: Cost,
+        *,
+        noise: ArrayLike = 0.0,
+        sensor_noise: ArrayLike = 0.0,
+        limits: ArrayLike | None = None,
+        horizon: int = 200,
+    ) -> None:
+        if not isinstance(plant, Plant) or not isinstance(cost, Cost):
+            raise InputError("a plant is simulated with a gs.Plant and its gs.Cost; give both")
+        if plant.continuous or plant.D is not None or plant.delay is not None:
+            raise InputError(
+                "the plant has continuous time, a feedthrough D or a delay; expected a "
+                "discrete-time plant with neither. gs.design handles all three"
+            )
+        problem, (n, m) = regulator(plant, cost, 1.0), plant.B.shape
+        C = np.eye(n) if plant.C is None else plant.C
+        self._matrices = (
+            np.hstack([plant.A, plant.B, covariance_root("noise", noise, n, "states")]),
+            np.hstack([C, covariance_root("sensor_noise", sensor_noise, len(C), "outputs")]),
+            problem.weight,
+            covariance_root("initial", problem.second_moment, n, "states"),
+        )
+        steps = count("horizon", horizon, 1, MAX_HORIZON)
+        self.spaces = Spaces((len(C),), (m,), action_limits(limits, m), steps, plant.dt)
+
+    def fill(self, episodes: Episodes, seed: int, allowance: int) -> None:
+        """Play the episodes, within an allowance of steps."""
+        episodes.resets += len(episodes.tape)
+        data = (*map(np.ascontiguousarray, self._matrices), np.empty(sum(self._matrices[0].shape)))
+        if episodes.policy.features is not None:
+            begin, advance = stepping.begin_linear, stepping.advance_linear
+            return play_in_python(begin, advance, data, episodes, seed, allowance)
+        arguments = *episodes.arguments(), episodes.tape, episodes.status, allowance
+        stepping.play_linear(data, *generators(seed), *arguments)  # type: ignore[arg-type]
+
+
+def covariance_root(name: str, value: ArrayLike, size: int, signals: str) -> Array:
+    """Return L, with as few columns as will do, such that `LL'` is the covariance."""
+    matrix = square(name, real_array(name, value), size, signals)
+    scale = np.sqrt(np.abs(matrix.diagonal())) + ~matrix.diagonal().astype(bool)
+    values, vectors = np.linalg.eigh(matrix / np.outer(scale, scale))
+    if values[0] < -1e-6 or not np.allclose(matrix, matrix.T, atol=0.0):
+        raise InputError(f"{name} is not a covariance; expected symmetric positive semidefinite")
+    kept = values > 1e-14
+    return scale[:, None] * vectors[:, kept] * np.sqrt(values[kept])

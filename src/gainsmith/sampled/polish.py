@@ -1,0 +1,72 @@
+"""Improving the critic's policy on the true cost, by two-point differences."""
+
+import contextlib
+import math
+
+import numpy as np
+
+from gainsmith.arrays import Array
+from gainsmith.optim import directions
+from gainsmith.optim.descent import descend
+from gainsmith.optim.protocols import Method
+from gainsmith.optim.trust import Trusted
+from gainsmith.policies.policy import Policy
+from gainsmith.sampled.identify import is_quiet, start_moment
+from gainsmith.sampled.rollouts import Rollouts
+from gainsmith.sampled.runner import OutOfSteps, Runner
+from gainsmith.sampled.sample import Sample
+from gainsmith.sampled.searched import Searched
+from gainsmith.sampled.synthesis import Design
+from gainsmith.sampled.transitions import Transitions
+from gainsmith.sampled.trials import Shortcut, Trials
+
+_SEARCH_SHARE = 0.72  # The rest of the steps compare the outcome with the start.
+_MAX_PARAMETERS = 60
+_LEAST_EPISODES = 60
+
+
+def _is_linear(found: Design, data: Transitions) -> bool:
+    """Return whether the model's errors do not grow with size, and no start saturates."""
+    model, (low, high) = found.model, found.frame.limits
+    even = model.even and not model.instrumented
+    actions = found.policy(data.observations[data.age == 0])
+    found.policy.reset()
+    exact = np.abs(model.residuals).max() < 1e-5 * np.abs(model.signals).max()
+    return bool((even or exact) and ((low < actions) & (actions < high)).all())
+
+
+def polished(runner: Runner, found: Design, data: Transitions, offset: bool) -> Policy | None:
+    """Return a policy that is measurably better than the design's, or None."""
+    policy, frame, horizon = found.policy, found.frame, runner.horizon
+    typical = float(np.vdot(found.P, start_moment(data, found, horizon)))
+    if found.cost.exact and _is_linear(found, data):
+        return None
+    exact = found.cost.exact and is_quiet(data, found)
+    used = frame.raw(np.ones(found.K.shape))
+    units = np.append(frame.input_scale[:, None] * used, frame.input_scale * (offset and not exact))
+    free = np.flatnonzero(units)
+    if len(free) > _MAX_PARAMETERS or runner.left < _LEAST_EPISODES * horizon or not typical > 0.0:
+        return None
+    flat = len(np.unique(data.costs[~data.terminal])) < 2  # Then only falls can be improved on.
+    if flat and not runner.run(policy, np.full(runner.whole(3), horizon), partial=True).fell.any():
+        return None
+    searching, judging = (
+        Trials(runner, Shortcut.of(found, typical, near) if exact else None) for near in (0.5, 0.1)
+    )
+    # Under this noise, a divergence of 1 would double the cost on the fitted model.
+    spread = np.linalg.cholesky(np.linalg.inv(found.G) * typical / (2.0 * horizon))
+    searched = Searched(policy, free, 1e3 * units[free], frame.input_scale[:, None] * spread)
+    objective = Rollouts(runner, searched, None, searching, probe=0.1, effort=2.0)
+    path: list[Array] = []
+    rule = Trusted(-math.inf, radius=0.02, smallest=0.002, largest=0.05, max_effort=2.0)
+    method: Method[Sample] = Method(directions.natural, rule)
+    with runner.sharing(_SEARCH_SHARE), contextlib.suppress(OutOfSteps):
+        point = objective.at(searched.start(), 0.0)
+        # Where the model holds, the slope is tiny beside the cost, and nothing is to be had.
+        if point.gradient @ point.natural_gradient() > (0.03 * typical) ** 2:
+            keep = lambda point: path.append(point.parameters)  # noqa: E731
+            descend(objective, point, method, tolerance=-math.inf, max_steps=100, observe=keep)
+    if not path:
+        return None
+    candidate = searched.unpack(np.mean(path[len(path) // 2 :], axis=0))[0]
+    return candidate if judging.prefers(candidate, policy, 200) else None

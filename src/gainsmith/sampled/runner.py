@@ -1,0 +1,148 @@
+"""The one door to a simulator: it seeds, counts and budgets every episode."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from gainsmith.arrays import Array, IntArray
+from gainsmith.errors import GainsmithError
+from gainsmith.policies.policy import Policy
+from gainsmith.sampled.episodes import NO_GUARD, Episodes, Guard
+from gainsmith.sampled.sources import Source
+from gainsmith.sampled.stepping import BROKEN, CAP, TRUNCATED
+
+DEFAULT_HORIZON = 1000
+_CHUNK_NUMBERS = 2**20
+
+
+class OutOfSteps(Exception):
+    """The steps allowed ran out in the middle of a batch."""
+
+
+class SimulatorFailure(Exception):
+    """The simulator raised, or returned NaN."""
+
+
+@dataclass
+class Runner:
+    """Plays batches of episodes.
+
+    Attributes
+    ----------
+    limit
+        The count of steps at which `run` stops, as a function of the runner.
+    stage_cost
+        Replaces the simulator's costs, given rows of observations and of actions.
+    """
+
+    source: Source
+    rng: np.random.Generator
+    declared_horizon: int | None
+    stage_cost: Callable[[Array, Array], Array] | None = None
+    limit: Callable[["Runner"], float] = lambda runner: math.inf
+    after_batch: Callable[[], None] = lambda: None
+    steps: int = 0
+    resets: int = 0
+    _longest: int = 0
+    _longest_truncated: int = 0
+
+    @property
+    def knows_horizon(self) -> bool:
+        """Whether the horizon was declared, or no episode has outlasted a truncated one."""
+        return bool(self.declared_horizon) or 0 < self._longest == self._longest_truncated
+
+    @property
+    def horizon(self) -> int:
+        """The steps in a full episode."""
+        if self.declared_horizon or not self.knows_horizon:
+            return self.declared_horizon or DEFAULT_HORIZON
+        return self._longest
+
+    @property
+    def left(self) -> float:
+        """The steps that may still be taken."""
+        return self.limit(self) - self.steps
+
+    @contextmanager
+    def sharing(self, share: float, most: float = math.inf) -> Iterator[None]:
+        """Allow only a share of the steps that are left, and at most so many."""
+        outer, stop = self.limit, self.steps + min(share * self.left, most)
+        self.limit = lambda runner: min(outer(runner), stop)
+        try:
+            yield
+        finally:
+            self.limit = outer
+
+    def seed(self) -> int:
+        """Return a seed for a new batch."""
+        return int(self.rng.integers(2**31))
+
+    def whole(self, count: float) -> int:
+        """Round a count of episodes up to what the source can run."""
+        return math.ceil(count / self.source.width) * self.source.width
+
+    def chunks(self, policy: Policy, count: int, length: int, columns: int = 0) -> Iterator[int]:
+        """Split a count of episodes into batches that fit in a fixed amount of memory."""
+        p, m, d = policy.form[:3]
+        size = self.whole(max(1, _CHUNK_NUMBERS // ((length + 1) * (p + d + 2 * m + 1 + columns))))
+        for done in range(0, count, size):
+            yield self.whole(min(size, count - done))
+
+    def run(
+        self,
+        policy: Policy,
+        caps: IntArray,
+        *,
+        seed: int | None = None,
+        noise: Array | None = None,
+        parameters: Array | None = None,
+        guard: Guard = NO_GUARD,
+        partial: bool = False,
+    ) -> Episodes:
+        """Play an episode of at most each cap. Raise OutOfSteps unless all end, or `partial`."""
+        (p, m, d), count = policy.form[:3], len(caps)
+        tape, status = (
+            np.zeros((count, caps.max() + 1, p + d + 2 * m + 1)),
+            np.zeros((count, 3), int),
+        )
+        status[:, CAP] = caps
+        variants = policy.parameters[None] if parameters is None else parameters
+        guard = Guard(np.ascontiguousarray(guard.root), float(guard.floor))
+        episodes = Episodes(policy, variants, guard, tape, status, self.horizon)
+        if noise is not None:
+            episodes.noise[:] = noise
+        allowance = int(min(max(self.left, 0), 2**62))
+        try:
+            self.source.fill(episodes, self.seed() if seed is None else seed, allowance)
+        except GainsmithError:
+            raise
+        except Exception as error:
+            raise SimulatorFailure(f"raised {error!r:.200}") from error
+        finally:
+            self.steps += int(episodes.lengths.sum()) + episodes.idle_steps
+            self.resets += episodes.resets
+        if (episodes.endings == BROKEN).any():
+            raise SimulatorFailure("returned NaN")
+        self._note(episodes)
+        self.after_batch()
+        if not (partial or episodes.endings.all()):
+            raise OutOfSteps
+        return episodes
+
+    def _note(self, episodes: Episodes) -> None:
+        lengths, endings = episodes.lengths, episodes.endings
+        self._longest = max(self._longest, int(lengths.max()))
+        if (timed_out := endings == TRUNCATED).any() and not self.declared_horizon:
+            # Some simulators also truncate a blow-up, which says nothing of the horizon.
+            sizes = np.abs(episodes.observations).max(2)
+            timed_out &= sizes[np.arange(len(sizes)), lengths] < 1e3 * sizes[:, :2].max() + 1e-300
+            self._longest_truncated = int(lengths[timed_out].max(initial=self._longest_truncated))
+        if self.stage_cost is not None:
+            live = episodes.live
+            costs = self.stage_cost(episodes.observations[:, :-1][live], episodes.actions[live])
+            episodes.costs[live] = costs
+        if not np.isfinite(episodes.tape.sum()):  # An episode overflowed as it escaped.
+            np.nan_to_num(episodes.tape, copy=False, posinf=1e100, neginf=-1e100)

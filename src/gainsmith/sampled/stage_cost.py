@@ -1,0 +1,120 @@
+"""A quadratic for each step's cost: given, fitted, or a surrogate where nothing fits."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gainsmith.arrays import Array, IntArray
+from gainsmith.sampled.dynamics import Model
+from gainsmith.sampled.frame import Frame
+from gainsmith.sampled.regression import (
+    mean_square,
+    nearness,
+    products,
+    quadratic_form,
+    semidefinite,
+    solve,
+    variance,
+)
+from gainsmith.sampled.transitions import Transitions
+
+EXACT = 1e-9  # An unexplained share that single precision's rounding could leave.
+_MAX_TERMS = 700
+
+
+class Quadratic(NamedTuple):
+    """A semidefinite form in `(z, u, 1)`, and the share of the costs that it leaves unexplained."""
+
+    form: Array
+    unexplained: float
+    reshaped: bool = False
+    """Whether it fits a monotone function of the cost, not the cost itself."""
+    lowest: float = -math.inf
+    """A value below which the fit is not to be believed."""
+
+    @property
+    def exact(self) -> bool:
+        """Whether this is the cost, to rounding."""
+        return self.unexplained < EXACT and not self.reshaped
+
+
+def given(weight: Array, data: Transitions, frame: Frame, model: Model) -> Quadratic:
+    """Return a known form in `(y, u, 1)`, with any dropped observations estimated."""
+    (n, m), p, kept = model.B.shape, len(frame.scale), frame.kept
+    raw = np.zeros((p + m + 1, n + m + 1))
+    if len(kept) < p:
+        X = np.hstack([frame.seen(data.observations), np.ones((len(data.age), 1))])
+        raw[:p, [*range(len(kept)), -1]] = solve(X, data.observations, nearness(X[:, :-1])).T
+    raw[kept] = 0.0
+    raw[kept, np.arange(len(kept))], raw[kept, -1] = frame.scale[kept], frame.setpoint[kept]
+    raw[p:-1, n:-1], raw[p:-1, -1], raw[-1, -1] = np.diag(frame.input_scale), frame.trim, 1.0
+    return Quadratic(raw.T @ weight @ raw, 0.0)
+
+
+def fitted(data: Transitions, frame: Frame, model: Model) -> Quadratic:
+    """Return the simplest quadratic that explains the costs near the operating point."""
+    size, usable = model.signals.shape[1] + 1, ~data.terminal[model.rows]
+    rows = np.flatnonzero(usable)[:: 1 + int(usable.sum()) // 3000]
+    costs, best = data.costs[model.rows[rows]], Quadratic(np.zeros((size, size)), 1.0)
+    if len(rows) < 3 or np.ptp(costs) <= 1e-12 * np.abs(costs).max():
+        return best
+    signals = np.hstack([model.signals[rows], np.ones((len(rows), 1))])
+    weights, targets = nearness(signals[:, : len(frame.kept)]), _reshapings(costs)
+    views = list(_views(data, frame, model, rows, signals))
+    for curved in (np.square, products):
+        for view, values in views:
+            width = len(view)
+            terms = width + 1 + (width if curved is np.square else width * (width + 1) // 2)
+            if terms > min(_MAX_TERMS, len(rows) - 3):
+                continue
+            X = np.hstack([curved(values), values, signals[:, -1:]])
+            found = solve(X, targets, weights)
+            shares = mean_square(targets - X @ found, weights) / variance(targets, weights)
+            shares *= (len(rows) / (len(rows) - terms)) ** 2
+            choice = int(np.argmin(np.append(shares[0] / 4.0, shares[1:] + EXACT)))
+            if shares[choice] < 0.7 * best.unexplained:
+                form = _form(found[:, choice], view, curved is products)
+                least, usual = np.quantile(targets[:, choice], [0.0, 0.5])
+                lowest = 0.0 if least >= 0.0 else 2.0 * least - usual
+                best = Quadratic(form, float(shares[choice]), choice > 0, lowest)
+            if best.unexplained < EXACT:
+                return best
+    return best
+
+
+def _reshapings(costs: Array) -> Array:
+    """Return the costs, and what makes a bell-shaped reward, or a distance, quadratic."""
+    if (costs < 0.0).all():
+        return np.column_stack([costs, -np.log(-costs), np.minimum(-1.0 / costs, 1e100)])
+    return np.column_stack([costs, costs**2]) if (costs >= 0.0).all() else costs[:, None]
+
+
+def _views(
+    data: Transitions, frame: Frame, model: Model, rows: IntArray, signals: Array
+) -> Iterator[tuple[Array, Array]]:
+    """Yield what the cost may depend on: as a matrix on `(z, u, 1)`, and its values."""
+    n, p, slots = len(model.A), len(frame.kept), np.eye(signals.shape[1])
+    step = np.vstack([np.column_stack([model.A, model.B, model.drift]), slots[n:]])
+    now, action, then = slots[:p], slots[n:-1], step[:p]
+    following = frame.seen(data.following[model.rows[rows]])
+    yield np.vstack([now, action]), np.hstack([signals[:, :p], signals[:, n:-1]])
+    yield np.vstack([then, action]), np.hstack([following, signals[:, n:-1]])
+    if model.memory:  # Unmeasured rates show in the predicted change.
+        views = [[now, then - now], [now, then - now, action], [then, then @ step - then]]
+        views += [[slots[:n]]] * (model.memory <= 3)
+        for view in (np.vstack([*parts, action]) for parts in views):
+            yield view, signals @ view.T
+
+
+def _form(found: Array, view: Array, full: bool) -> Array:
+    width = len(view)
+    curvature = quadratic_form(found[: -width - 1], width) if full else np.diag(found[:width])
+    size = np.linalg.norm(view[:, :-1], axis=1) + 1e-300
+    curvature = semidefinite(curvature * np.outer(size, size)) / np.outer(size, size)
+    form, slope = view.T @ curvature @ view, 0.5 * found[-width - 1 : -1] @ view
+    form[-1] += slope
+    form[:, -1] += slope
+    form[-1, -1] += found[-1]
+    return form

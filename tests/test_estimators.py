@@ -1,0 +1,119 @@
+"""Sampled gradients against exact ones, and the policies' derivatives against differences."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import gainsmith as gs
+from gainsmith.optim.schedule import shift_of
+from gainsmith.policies.act import Form
+from gainsmith.sampled import estimators
+from gainsmith.sampled.critic import Critic, lstdq_backup
+from gainsmith.sampled.rollouts import Rollouts
+from gainsmith.sampled.runner import Runner
+from gainsmith.sampled.searched import Searched
+from gainsmith.sampled.trials import Trials
+
+A, B = np.array([[0.9, 0.4], [0, 1.1]]), np.array([[0.1, 0.3], [1, 0]])
+K, ROOT = np.array([[0.2, 0.6], [0.3, 0.1]]), np.array([[0.5, 0], [0.2, 0.4]])
+PLANT, COST = gs.Plant(A, B, dt=1), gs.Cost(1, 0.5)
+NOISE, HORIZON, DISCOUNT, ENTROPY = 0.05, 12, 0.8, 0.3
+
+
+def exact_cost(parameters, sampled=True):
+    """The discounted cost of HORIZON steps, by propagating the state's covariance."""
+    gain, root = parameters[:4].reshape(2, 2), np.zeros((2, 2))
+    root[np.tril_indices(2)] = parameters[4:]
+    V, S, total = sampled * root @ root.T, np.eye(2), 0.0
+    bonus = sampled * ENTROPY * 0.5 * np.linalg.slogdet(2 * np.pi * np.e * root @ root.T)[1]
+    for t in range(HORIZON):
+        total += DISCOUNT**t * (np.trace(S) + 0.5 * np.trace(gain @ S @ gain.T + V) - bonus)
+        S = (A - B @ gain) @ S @ (A - B @ gain).T + B @ V @ B.T + NOISE * np.eye(2)
+    return total
+
+
+def differences(function, point):
+    nudges = 1e-6 * np.eye(len(point))
+    return np.array([function(point + h) - function(point - h) for h in nudges]) / 2e-6
+
+
+def measured(estimator, effort, learned, horizon=HORIZON, **settings):
+    source = gs.PlantSimulator(PLANT, COST, noise=NOISE, horizon=horizon)
+    runner = Runner(source, np.random.default_rng(0), horizon)
+    policy = gs.Policy.affine(K, np.zeros(2), np.zeros(2), 2, source.spaces.limits)
+    searched = Searched(policy, np.arange(4), np.ones(4), ROOT, learned, ENTROPY * learned)
+    objective = Rollouts(runner, searched, estimator, Trials(runner), effort=effort, **settings)
+    return objective.at(searched.start(), shift_of(DISCOUNT))
+
+
+def agrees(point, expected, precision):
+    assert (np.abs(point.gradient - expected) < 3.5 * point.gradient_error).all()
+    assert point.gradient_error.max() < precision * np.abs(expected).max()
+
+
+START = np.append(K, ROOT[np.tril_indices(2)])
+
+
+@pytest.mark.parametrize("estimator", [estimators.reinforce, estimators.gpomdp])
+def test_score_estimators_are_unbiased(estimator):
+    point = measured(estimator, 1000, True)
+    agrees(point, differences(exact_cost, START), 0.03)
+    assert abs(point.cost - exact_cost(START)) < 3.5 * point.cost_error
+
+
+def test_the_state_baseline_cuts_the_variance():
+    plain, based = (measured(x, 50, True) for x in (estimators.reinforce, estimators.gpomdp))
+    assert (based.gradient_error < 0.6 * plain.gradient_error).all()
+
+
+def test_two_points_are_unbiased():
+    expected = differences(lambda x: exact_cost(x, False), START)[:4]
+    agrees(measured(None, 5000, False, probe=1e-4), expected, 0.02)
+
+
+def test_the_actor_critic_gives_the_gradient_from_every_visited_state():
+    F, S, visited = A - B @ K, np.eye(2), 0.0
+    for _ in range(HORIZON):
+        visited, S = visited + S, F @ S @ F.T + B @ ROOT @ ROOT.T @ B.T + NOISE * np.eye(2)
+    P = gs.evaluate(PLANT, COST, K, discount=DISCOUNT).P
+    E = (0.5 * np.eye(2) + DISCOUNT * B.T @ P @ B) @ K - DISCOUNT * B.T @ P @ A
+    agrees(measured(estimators.actor_critic, 200, False), (2 * E @ visited).ravel(), 0.02)
+
+
+def test_the_lstdq_critic_is_exact_without_noise():
+    signals = np.random.default_rng(0).normal(size=(40, 4))
+    backup = lstdq_backup(signals, signals @ np.hstack([A, B]).T)
+    point = Critic(backup, np.diag([1, 1, 0.5, 0.5]), 2).at(K, shift_of(DISCOUNT))
+    exact = gs.evaluate(PLANT, COST, K, discount=DISCOUNT)
+    assert point.cost == pytest.approx(exact.cost)
+    np.testing.assert_allclose(point.gradient, exact.gradient, rtol=1e-7)
+
+
+@settings(max_examples=20)
+@given(st.integers(1, 4), st.integers(1, 3), st.integers(0, 5), st.booleans(), st.integers(0, 999))
+def test_a_policys_jacobian(p, m, hidden, relu, seed):
+    rng = np.random.default_rng(seed)
+    parameters = rng.normal(size=m * (p + 1) + hidden * (p + 1 + m))
+    limits, seen = np.outer([-np.inf, np.inf], np.ones(m)), rng.normal(size=(3, p))
+    policy = gs.Policy(
+        Form(p, m, p, hidden=hidden, relu=int(relu)), parameters, np.zeros(p), limits
+    )
+    expected = differences(lambda x: replace(policy, parameters=x)(seen), parameters)
+    np.testing.assert_allclose(policy.jacobian(seen), expected.transpose(1, 2, 0), atol=1e-6)
+
+
+def test_a_policy_with_memory_follows_its_law():
+    rng = np.random.default_rng(0)
+    gain, centre, seen = 0.3 * rng.normal(size=(1, 8)), rng.normal(size=8), rng.normal(size=(6, 2))
+    centre[7] = centre[4]
+    policy = gs.Policy.affine(gain, [0.4], centre, 2, np.array([[-1.0], [1.0]]))
+    for _ in range(2):
+        past = [seen[0], centre[4:5]] * 2
+        for y in seen:
+            u = np.clip(0.4 - gain @ (np.concatenate([y, *past]) - centre), -1, 1)
+            np.testing.assert_allclose(policy(y), u)
+            past = [y, u, *past[:2]]
+        policy.reset()
