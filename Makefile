@@ -18,6 +18,7 @@ lint: .venv/test.stamp
 benchmark: .venv/benchmark.stamp
 	$(BIN)/python benchmarks/full_state.py
 	$(BIN)/python benchmarks/structured.py
+	$(BIN)/python benchmarks/learning.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

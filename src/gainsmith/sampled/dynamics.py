@@ -1,6 +1,7 @@
 """Linear predictors of the next observation: from the present, or from the recent past too."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -40,10 +41,12 @@ class Model:
     growing: Array | None = None
     instrumented: bool = False
 
-    @property
+    @cached_property
     def even(self) -> bool:
         """Whether large steps are predicted about as well as small ones."""
-        return bool(self.weights.plain.mean() > 0.7)
+        errors = self.residuals[np.argsort((self.signals**2).sum(1))] ** 2
+        near, far = (part.mean(0) for part in (errors[: len(errors) // 2], errors[-len(errors) // 4 :]))
+        return bool((far < 2.0 * near).all())
 
     def at_rest(self, seen: Array, applied: Array) -> Array:
         """Return the signals after an observation and an action have lasted for long."""
@@ -69,7 +72,9 @@ def fit(data: Transitions, frame: Frame, memory: int, origin: Array | None) -> M
         through = np.vstack([slopes, -rest @ slopes])
         spare = w.sum() ** 2 / w.dot(w) - X.shape[1]
         free, tied = (mean_square(change - X @ c, w) for c in (found, through))
-        if count < X.shape[1] + 3 or (tied <= free * (1 + 12 / max(spare, 1.0)) + 1e-24).all():
+        if count < X.shape[1] + 3:  # Too few rows to test by, so only a clear misfit counts.
+            free = 1e-5 * mean_square(change, w)
+        if (tied <= free * (1 + 12 / max(spare, 1.0)) + 1e-24).all():
             found = through
     return _assembled(found, memory, m, rows, signals, weights, change - X @ found)
 

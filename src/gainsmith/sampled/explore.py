@@ -102,7 +102,9 @@ class Explorer:
         rng, m, segments = self.runner.rng, len(self._highest), -(-steps // _SEGMENT)
         levels = (0.7 + _GOLDEN * (self._segments + np.arange(segments))) % 1.0
         # While large steps fit as well as small ones, they teach the most.
-        even = self.findings is not None and self.findings.design.model.even
+        found = self.findings and self.findings.design
+        even = found and found.model.even and found.cost.unexplained < 1e-3
+        quiet |= self._rows < sum(self.policy.form[:2]) + 2  # The first fit has no rows to spare.
         levels = 0.4 * levels if quiet else levels ** (0.15 if even else 1.0)
         self._segments += segments
         sizes = self._lowest * (self._highest / self._lowest) ** levels[:, None]

@@ -42,10 +42,10 @@ def variance(values: Array, weights: Array) -> Array:
     return mean_square(values - weights @ values / weights.sum(), weights)
 
 
-def nearness(rows: Array) -> Array:
-    """Return weights that fall as the fourth power of the distance, beyond the median one."""
+def nearness(rows: Array, share: float = 0.5) -> Array:
+    """Return weights that fall as the fourth power of the distance, beyond this share of rows."""
     distance = np.einsum("ij,ij->i", rows, rows)
-    return 1.0 / (1.0 + distance / (np.median(distance) + 1e-300)) ** 2
+    return 1.0 / (1.0 + distance / (np.quantile(distance, share) + 1e-300)) ** 2
 
 
 class Weights(NamedTuple):

@@ -22,6 +22,7 @@ from gainsmith.sampled.transitions import Transitions
 
 EXACT = 1e-9  # An unexplained share that single precision's rounding could leave.
 _MAX_TERMS = 700
+_LOCALITIES = (0.5, 0.15, 0.04)
 
 
 class Quadratic(NamedTuple):
@@ -61,34 +62,50 @@ def fitted(data: Transitions, frame: Frame, model: Model) -> Quadratic:
     if len(rows) < 3 or np.ptp(costs) <= 1e-12 * np.abs(costs).max():
         return best
     signals = np.hstack([model.signals[rows], np.ones((len(rows), 1))])
-    weights, targets = nearness(signals[:, : len(frame.kept)]), _reshapings(costs)
-    views = list(_views(data, frame, model, rows, signals))
+    targets, views = _reshapings(costs), list(_views(data, frame, model, rows, signals))
+    near = signals[:, [*range(len(frame.kept)), *range(len(model.A), size - 1)]]
+    for share in _LOCALITIES:  # The less quadratic the cost, the nearer the fit must stay.
+        weights = nearness(near, share) ** (1 if share == _LOCALITIES[0] else 2)
+        found = _simplest(views, targets, weights, len(rows) * min(1.0, 2.0 * share))
+        best = best if found is None or found.unexplained > 0.7 * best.unexplained else found
+        if best.unexplained < 1e-3:
+            break
+    return best
+
+
+def _simplest(
+    views: list[tuple[Array, Array]], targets: Array, weights: Array, count: float
+) -> Quadratic | None:
+    """Return the best fit to any target, from any view, by as few terms as will do."""
+    best = None
     for curved in (np.square, products):
         for view, values in views:
             width = len(view)
             terms = width + 1 + (width if curved is np.square else width * (width + 1) // 2)
-            if terms > min(_MAX_TERMS, len(rows) - 3):
+            if terms > min(_MAX_TERMS, count - 3 if count == len(values) else count / 3):
                 continue
-            X = np.hstack([curved(values), values, signals[:, -1:]])
+            X = np.hstack([curved(values), values, np.ones((len(values), 1))])
             found = solve(X, targets, weights)
             shares = mean_square(targets - X @ found, weights) / variance(targets, weights)
-            shares *= (len(rows) / (len(rows) - terms)) ** 2
+            shares = np.nan_to_num(shares, nan=1.0) * (count / (count - terms)) ** 2
             choice = int(np.argmin(np.append(shares[0] / 4.0, shares[1:] + EXACT)))
-            if shares[choice] < 0.7 * best.unexplained:
-                form = _form(found[:, choice], view, curved is products)
+            if shares[choice] < 0.7 * (best.unexplained if best else 1.0):
                 least, usual = np.quantile(targets[:, choice], [0.0, 0.5])
                 lowest = 0.0 if least >= 0.0 else 2.0 * least - usual
+                form = _form(found[:, choice], view, curved is products)
                 best = Quadratic(form, float(shares[choice]), choice > 0, lowest)
-            if best.unexplained < EXACT:
-                return best
+                if best.unexplained < EXACT:
+                    return best
     return best
 
 
 def _reshapings(costs: Array) -> Array:
-    """Return the costs, and what makes a bell-shaped reward, or a distance, quadratic."""
-    if (costs < 0.0).all():
-        return np.column_stack([costs, -np.log(-costs), np.minimum(-1.0 / costs, 1e100)])
-    return np.column_stack([costs, costs**2]) if (costs >= 0.0).all() else costs[:, None]
+    """Return the costs, and what makes a distance, or a bell-shaped reward, quadratic."""
+    shapes = [costs, *[costs**2] * bool(costs.min() >= 0.0)]
+    if costs.max() <= 1.0:
+        reward = np.maximum((costs.max() > 0.0) - costs, 1e-12)
+        shapes += [-np.log(reward), 1.0 / reward]
+    return np.column_stack(shapes)
 
 
 def _views(

@@ -86,7 +86,8 @@ def _fault(runner: Runner, report: Verification | None, verdict: Trend) -> str |
             "raise the budget, or pass verify=False"
         )
     if verdict is not Trend.SETTLES:
-        return f"in {report.episodes} fresh episodes the loop {verdict.value}"
+        advice = "; more budget, or longer episodes, may tell" * (verdict is Trend.UNCLEAR)
+        return f"in {report.episodes} fresh episodes the loop {verdict.value}{advice}"
     return None
 
 
