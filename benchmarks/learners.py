@@ -39,7 +39,9 @@ def cma_es(env, sigma, episodes, seed):
     import cma
 
     shape, steps = (env.action_space.shape[0], env.observation_space.shape[0]), 0
-    search = cma.CMAEvolutionStrategy(np.zeros(np.prod(shape)), sigma, {"seed": seed + 1, "verbose": -9})
+    search = cma.CMAEvolutionStrategy(
+        np.zeros(np.prod(shape)), sigma, {"seed": seed + 1, "verbose": -9}
+    )
     while True:
         gains, scores = search.ask(), []
         for gain in gains:
@@ -47,7 +49,9 @@ def cma_es(env, sigma, episodes, seed):
             for episode in range(episodes):
                 seen, over = env.reset(seed=search.countiter * episodes + episode)[0], False
                 while not over:
-                    action = np.clip(-gain.reshape(shape) @ seen, env.action_space.low, env.action_space.high)
+                    action = np.clip(
+                        -gain.reshape(shape) @ seen, env.action_space.low, env.action_space.high
+                    )
                     seen, reward, ended, cut, _ = env.step(action)
                     total, steps, over = total - reward, steps + 1, ended or cut
             scores.append(total)

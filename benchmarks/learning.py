@@ -91,7 +91,10 @@ def budgets():
 
 def ours(goal, seed, **keywords):
     for budget in np.unique(np.geomspace(3, 3 * goal.budget, 60).astype(int)):
-        yield budget, gs.learn(goal.make(), budget=budget, seed=seed, verify=False, **keywords).policy
+        yield (
+            budget,
+            gs.learn(goal.make(), budget=budget, seed=seed, verify=False, **keywords).policy,
+        )
 
 
 def first_hit(goal, run, seconds=PEER_SECONDS):
@@ -113,23 +116,27 @@ def median_hit(goal, learner, seeds):
     return f"{middle:,}" if middle < np.inf else f"not in {-max(x for x in hits if x < 0):,}"
 
 
+def contenders(goal, has_ppo):
+    """Return each learner, as a function of the seed, and how many seeds it gets."""
+    Q, R, kept = goal.weights()
+    wide = np.zeros(goal.make().observation_space.shape[0])
+    wide[kept] = Q.diagonal()
+    sigma = {"Laplacian": 0.03, "cart-pole": 10.0}.get(goal.name, 0.5)
+    return [
+        (lambda seed: ours(goal, seed), 11),
+        (lambda seed: ours(goal, seed, cost=gs.Cost(wide, R)), 11),
+        (lambda seed: learners.least_squares_lqr(goal.make(), Q, R, kept, seed), 11),
+        (lambda seed: learners.cma_es(goal.make(), sigma, 1 if goal.kept else 4, seed), 1),
+        *[(lambda seed: learners.ppo(goal.make(), seed), 1)] * has_ppo,
+    ]
+
+
 def steps():
     has_ppo = importlib.util.find_spec("stable_baselines3") is not None
     names = "gainsmith", "gainsmith, given the cost", "Least squares + LQR", "CMA-ES"
     measure.header("Task", *names, *["PPO"] * has_ppo)
     for goal in GOALS:
-        Q, R, kept = goal.weights()
-        wide = np.zeros(goal.make().observation_space.shape[0])
-        wide[kept] = Q.diagonal()
-        sigma = {"Laplacian": 0.03, "cart-pole": 10.0}.get(goal.name, 0.5)
-        runs = [
-            (lambda seed: ours(goal, seed), 11),
-            (lambda seed: ours(goal, seed, cost=gs.Cost(wide, R)), 11),
-            (lambda seed: learners.least_squares_lqr(goal.make(), Q, R, kept, seed), 11),
-            (lambda seed: learners.cma_es(goal.make(), sigma, 1 if goal.kept else 4, seed), 1),
-            *[(lambda seed: learners.ppo(goal.make(), seed), 1)] * has_ppo,
-        ]
-        measure.row(goal.name, *(median_hit(goal, *run) for run in runs))
+        measure.row(goal.name, *(median_hit(goal, *run) for run in contenders(goal, has_ppo)))
 
 
 def mean_square_stable(K):
@@ -149,7 +156,9 @@ def hard():
     measure.row("gain noise", 10_000, "mean-square stable", stable, "")
     stable = 0
     for seed in SEEDS:
-        run = learners.least_squares_lqr(Environment(task), np.eye(3), 0.01 * np.eye(3), [0, 1, 2], seed)
+        run = learners.least_squares_lqr(
+            Environment(task), np.eye(3), 0.01 * np.eye(3), [0, 1, 2], seed
+        )
         stable += mean_square_stable(next(K for steps, K in run if steps == 10_000))
     measure.row("gain noise, by least squares + LQR", 10_000, "mean-square stable", stable, "")
     for name in ("cart-pole, positions only", "cart-pole, sensor noise"):

@@ -45,7 +45,9 @@ class Model:
     def even(self) -> bool:
         """Whether large steps are predicted about as well as small ones."""
         errors = self.residuals[np.argsort((self.signals**2).sum(1))] ** 2
-        near, far = (part.mean(0) for part in (errors[: len(errors) // 2], errors[-len(errors) // 4 :]))
+        near, far = (
+            part.mean(0) for part in (errors[: len(errors) // 2], errors[-len(errors) // 4 :])
+        )
         return bool((far < 2.0 * near).all())
 
     def at_rest(self, seen: Array, applied: Array) -> Array:

@@ -20,9 +20,10 @@ from gainsmith.sampled.synthesis import Design
 from gainsmith.sampled.transitions import Transitions
 from gainsmith.sampled.trials import Shortcut, Trials
 
-_SEARCH_SHARE = 0.72  # The rest of the steps compare the outcome with the start.
+_SEARCH_SHARE = 0.82  # The rest of the steps compare the outcome with the start.
 _MAX_PARAMETERS = 60
 _LEAST_EPISODES = 60
+_LOOKS = 3
 
 
 def _is_linear(found: Design, data: Transitions) -> bool:
@@ -56,14 +57,16 @@ def polished(runner: Runner, found: Design, data: Transitions, offset: bool) -> 
     # Under this noise, a divergence of 1 would double the cost on the fitted model.
     spread = np.linalg.cholesky(np.linalg.inv(found.G) * typical / (2.0 * horizon))
     searched = Searched(policy, free, 1e3 * units[free], frame.input_scale[:, None] * spread)
-    objective = Rollouts(runner, searched, None, searching, probe=0.1, effort=2.0)
+    objective = Rollouts(runner, searched, None, searching, probe=0.1, effort=2.5)
     path: list[Array] = []
-    rule = Trusted(-math.inf, radius=0.02, smallest=0.002, largest=0.05, max_effort=2.0)
+    rule = Trusted(-math.inf, radius=0.02, smallest=0.005, largest=0.05, max_effort=2.5)
     method: Method[Sample] = Method(directions.natural, rule)
     with runner.sharing(_SEARCH_SHARE), contextlib.suppress(OutOfSteps):
-        point = objective.at(searched.start(), 0.0)
-        # Where the model holds, the slope is tiny beside the cost, and nothing is to be had.
-        if point.gradient @ point.natural_gradient() > (0.03 * typical) ** 2:
+        start = searched.start()
+        # Where the model holds, the slope is tiny beside the cost. It may fail at rare starts.
+        looks = (objective.at(start, 0.0) for _ in range(_LOOKS))
+        least = (0.02 * typical) ** 2
+        if point := next((x for x in looks if x.gradient @ x.natural_gradient() > least), None):
             keep = lambda point: path.append(point.parameters)  # noqa: E731
             descend(objective, point, method, tolerance=-math.inf, max_steps=100, observe=keep)
     if not path:

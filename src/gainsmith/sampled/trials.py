@@ -40,9 +40,10 @@ class Shortcut(NamedTuple):
 
     @classmethod
     def of(cls, found: Design, typical: float, share: float) -> "Shortcut":
-        """Trust a design up to a share of the typical start's cost, and short of the limits."""
-        room = np.abs(found.frame.applied(found.frame.limits) - found.action).min(0)
+        """Trust a design up to a share of the typical start's cost, and to slight saturation."""
+        room = 3.0 * np.abs(found.frame.applied(found.frame.limits) - found.action).min(0)
         demand = ((found.K @ np.linalg.pinv(found.P, hermitian=True)) * found.K).sum(1)
+        # The worst direction is rare among real states, hence the allowance on the limits.
         return cls(found, min(share * typical, float((room**2 / (demand + 1e-300)).min())) + 1e-300)
 
     def remainders(self, episodes: Episodes, steps: IntArray) -> Array:
