@@ -4,6 +4,7 @@ import contextlib
 import math
 
 import numpy as np
+from scipy import linalg
 
 from gainsmith.arrays import Array
 from gainsmith.optim import directions
@@ -16,7 +17,7 @@ from gainsmith.sampled.rollouts import Rollouts
 from gainsmith.sampled.runner import OutOfSteps, Runner
 from gainsmith.sampled.sample import Sample
 from gainsmith.sampled.searched import Searched
-from gainsmith.sampled.synthesis import Design
+from gainsmith.sampled.synthesis import LAST_SHIFT, Design
 from gainsmith.sampled.transitions import Transitions
 from gainsmith.sampled.trials import Shortcut, Trials
 
@@ -36,10 +37,20 @@ def _is_linear(found: Design, data: Transitions) -> bool:
     return bool((even or exact) and ((low < actions) & (actions < high)).all())
 
 
+def _metric(found: Design, moment: Array, root: Array, horizon: int) -> Array:
+    """Return the Fisher metric of a step on the fitted model, for the gain and the trim."""
+    F, visited = found.model.A - found.model.B @ found.K, moment + 1e-3 * np.eye(len(moment))
+    for _ in range(math.ceil(math.log2(horizon + 1))):
+        visited, F = visited + F @ visited @ F.T, F @ F
+    back, precision = found.back, np.linalg.inv(root @ root.T)
+    return linalg.block_diag(np.kron(precision, back @ visited @ back.T / horizon), precision)
+
+
 def polished(runner: Runner, found: Design, data: Transitions, offset: bool) -> Policy | None:
     """Return a policy that is measurably better than the design's, or None."""
     policy, frame, horizon = found.policy, found.frame, runner.horizon
-    typical = float(np.vdot(found.P, start_moment(data, found, horizon)))
+    moment = start_moment(data, found, horizon)
+    typical = float(np.vdot(found.P, moment))
     if found.cost.exact and _is_linear(found, data):
         return None
     exact = found.cost.exact and is_quiet(data, found)
@@ -47,6 +58,8 @@ def polished(runner: Runner, found: Design, data: Transitions, offset: bool) -> 
     units = np.append(frame.input_scale[:, None] * used, frame.input_scale * (offset and not exact))
     free = np.flatnonzero(units)
     if len(free) > _MAX_PARAMETERS or runner.left < _LEAST_EPISODES * horizon or not typical > 0.0:
+        return None
+    if found.shift > 2.0 * LAST_SHIFT:  # The model says nothing to start from.
         return None
     flat = len(np.unique(data.costs[~data.terminal])) < 2  # Then only falls can be improved on.
     if flat and not runner.run(policy, np.full(runner.whole(3), horizon), partial=True).fell.any():
@@ -58,6 +71,9 @@ def polished(runner: Runner, found: Design, data: Transitions, offset: bool) -> 
     spread = np.linalg.cholesky(np.linalg.inv(found.G) * typical / (2.0 * horizon))
     searched = Searched(policy, free, 1e3 * units[free], frame.input_scale[:, None] * spread)
     objective = Rollouts(runner, searched, None, searching, probe=0.1, effort=2.5)
+    objective.metric = searched.damped(
+        _metric(found, moment, searched.root, horizon)[np.ix_(free, free)]
+    )
     path: list[Array] = []
     rule = Trusted(-math.inf, radius=0.02, smallest=0.005, largest=0.05, max_effort=2.5)
     method: Method[Sample] = Method(directions.natural, rule)

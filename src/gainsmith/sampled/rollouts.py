@@ -25,7 +25,8 @@ _FIRST_SHIFT = 0.1
 class Rollouts:
     """The objective. With no estimator, it takes two-point differences of the parameters.
 
-    `probe` is the divergence of each of those points from their middle.
+    `probe` is the divergence of each of those points from their middle, under `metric`, which is
+    then a running mean: one batch may leave it nearly singular, and the probes wild.
     """
 
     runner: Runner
@@ -35,7 +36,7 @@ class Rollouts:
     anneals: bool = True
     probe: float = 0.02
     effort: float = 1.0
-    _metric: Array | None = None
+    metric: Array | None = None
 
     def length(self, shift: float) -> int:
         """Return the steps of an episode that matter at this shift."""
@@ -55,7 +56,9 @@ class Rollouts:
         """Measure a policy on fresh episodes."""
         batches = self._differences if self.estimator is None else self._scored
         mean, covariance, metric, growth = pooled(batches(parameters, shift))
-        self._metric = metric = self.searched.damped(metric)
+        metric = self.searched.damped(metric)
+        if self.estimator is None and self.metric is not None:
+            self.metric = metric = 0.5 * (self.metric + metric)
         # Episodes are finite, so even a growing loop leaves a little room.
         headroom = max(shift - max(growth, -1.0 / self.runner.horizon), 0.05 * shift)
         cost = float(mean[0]), math.sqrt(abs(covariance[0, 0]))
@@ -90,12 +93,12 @@ class Rollouts:
     def _differences(self, parameters: Array, shift: float) -> Iterator[Batch]:
         searched, trials, length = self.searched, self.trials, self.length(shift)
         (policy, root), size = searched.unpack(parameters), len(parameters)
-        if self._metric is None:
-            draw = trials.draw(policy, 4, length)
+        if self.metric is None:
+            draw = trials.draw(policy, max(12, size // len(root)), length)
             summed, steps = self._metric_of(policy, root, trials.play(policy, draw), draw, shift)
-            self._metric = searched.damped(summed / steps)
-        scale = self._metric.diagonal() ** 0.5
-        unit = self._metric / np.outer(scale, scale) + 1e-12 * np.eye(size)
+            self.metric = searched.damped(summed / steps)
+        scale = self.metric.diagonal() ** 0.5
+        unit = self.metric / np.outer(scale, scale) + 1e-12 * np.eye(size)
         factor, radius = scale[:, None] * np.linalg.cholesky(unit), math.sqrt(2.0 * self.probe)
         wanted = math.ceil(self.effort * min(max(12, size), 64))
         for count in self.runner.chunks(policy, wanted, length, size * len(root) // 4):

@@ -74,10 +74,14 @@ class Design:
         """The matrix that takes a policy's signals into the frame."""
         return self.frame.raw(np.eye(len(self.P)))
 
+    @cached_property
+    def back(self) -> Array:
+        """The matrix that takes the frame's signals to a policy's."""
+        return np.divide(1.0, self.into, out=0.0 * self.into, where=self.into != 0.0).T
+
     def costs_to_go(self, gains: Array, weight: Array) -> Array:
         """Return P on the model for a stack of policies' gains, with NaN for unstable ones."""
-        back = np.divide(1.0, self.into, out=0.0 * self.into, where=self.into != 0.0).T
-        K = gains / self.frame.input_scale[:, None] @ back[: gains.shape[2]]
+        K = gains / self.frame.input_scale[:, None] @ self.back[: gains.shape[2]]
         law = np.concatenate([np.tile(np.eye(len(self.P)), (len(K), 1, 1)), -K], axis=1)
         P, F = law.mT @ weight @ law, math.exp(-self.shift) * (self.model.A - self.model.B @ K)
         for _ in range(28):  # By doubling, which a nearly marginal loop does not upset.
