@@ -8,7 +8,10 @@ __version__ = "0.1.0"
 # Names load on first use, so that `gainsmith --help` does not wait for Numba.
 _EXPORTS = {
     "api.design": ("design",),
-    "api.evaluate": ("evaluate", "Assessment"),
+    "api.assessment": ("Assessment",),
+    "api.descend": ("descend", "Path"),
+    "api.evaluate": ("evaluate",),
+    "api.safe_inputs": ("Bounds",),
     "api.learn": ("learn",),
     "api.learned": ("Learned", "Update"),
     "api.lqr": ("lqr", "dlqr"),
@@ -35,11 +38,16 @@ _EXPORTS = {
     "sampled.verify": ("Verification",),
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
-__all__ = sorted(_HOMES)
+_MODULES = ("safe", "theory")
+__all__ = sorted([*_HOMES, *_MODULES])
 
 if TYPE_CHECKING:
+    from gainsmith import safe as safe
+    from gainsmith import theory as theory
+    from gainsmith.api.assessment import Assessment as Assessment
+    from gainsmith.api.descend import Path as Path
+    from gainsmith.api.descend import descend as descend
     from gainsmith.api.design import design as design
-    from gainsmith.api.evaluate import Assessment as Assessment
     from gainsmith.api.evaluate import evaluate as evaluate
     from gainsmith.api.learn import learn as learn
     from gainsmith.api.learned import Learned as Learned
@@ -50,6 +58,7 @@ if TYPE_CHECKING:
     from gainsmith.api.result import PlantRow as PlantRow
     from gainsmith.api.result import Result as Result
     from gainsmith.api.result import Stage as Stage
+    from gainsmith.api.safe_inputs import Bounds as Bounds
     from gainsmith.certify.bounds import Check as Check
     from gainsmith.errors import GainsmithError as GainsmithError
     from gainsmith.errors import GainsmithWarning as GainsmithWarning
@@ -79,6 +88,8 @@ if TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"gainsmith.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'gainsmith' has no attribute {name!r}")
     globals()[name] = value = getattr(import_module(f"gainsmith.{_HOMES[name]}"), name)

@@ -8,10 +8,12 @@ from numpy.typing import ArrayLike
 
 from gainsmith.api import structured
 from gainsmith.api.full_state_design import design_full_state
+from gainsmith.api.model_policies import ModelPolicy, design_policy, problem_of
 from gainsmith.api.options import Options
-from gainsmith.api.result import Result
+from gainsmith.api.result import Result, Stage
 from gainsmith.api.structured_design import design_structured
-from gainsmith.errors import GainsmithWarning
+from gainsmith.errors import GainsmithWarning, InputError
+from gainsmith.exact.methods import DIRECTIONS
 from gainsmith.io.progress import Progress
 from gainsmith.policies.structures import Structure
 from gainsmith.problem.cost import H2, Cost
@@ -24,11 +26,12 @@ from gainsmith.problem.regulator import regulator
 def design(
     plant: Plant | Ensemble,
     cost: Cost | H2,
-    structure: Structure | None = None,
+    structure: Structure | ModelPolicy | None = None,
     *,
     discount: float = 1.0,
     margin: float = 0.0,
     sample_time: float | None = None,
+    noise: ArrayLike | None = None,
     start: ArrayLike | None = None,
     starts: int | None = None,
     seed: int = 0,
@@ -36,6 +39,7 @@ def design(
     step: str = "auto",
     max_steps: int | None = None,
     progress: bool | Callable[[Progress], None] = False,
+    observe: Callable[[Stage], None] | None = None,
 ) -> Result:
     """Find and check the optimal controller, by discount-annealed policy gradient.
 
@@ -45,12 +49,15 @@ def design(
         The problem.
     structure
         What the controller may measure and remember. By default the state, with `u = -K x`.
+        `Gaussian` and `Piecewise` policies are designed exactly too.
     discount
         The cost at step t, or at time t in continuous time, is weighted by `discount ** t`.
     margin
         A decay rate, per unit of time, that every mode of the loop must exceed.
     sample_time
         Design a sampled controller for a continuous plant and cost, under a zero-order hold.
+    noise
+        The covariance of the process noise at each step, for a `Gaussian` policy.
     start
         Any gain, stabilising or not. Zero by default.
     starts, seed
@@ -64,6 +71,8 @@ def design(
         Limits a named full-state method, or each start of a structured search.
     progress
         True shows a bar on stderr during long runs. A function is called with each `Progress`.
+    observe
+        Called with a `Stage` after each step of a named full-state method.
 
     Raises
     ------
@@ -82,9 +91,15 @@ def design(
     """
     if max_steps is not None:
         max_steps = count("max_steps", max_steps, 1, 10**9)
-    options = Options(start, method, step, max_steps, starts, seed, progress)
+    options = Options(start, method, step, max_steps, starts, seed, progress, observe)
     plain = type(plant) is Plant and type(cost) is Cost and plant.delay is None
-    if plain and structure is None and sample_time is None and margin == 0.0:
+    if observe is not None and (method not in DIRECTIONS or not callable(observe)):
+        raise InputError(f"observe takes a function, with a method among {', '.join(DIRECTIONS)}")
+    simple = sample_time is None and margin == 0.0
+    if noise is not None or isinstance(structure, ModelPolicy):
+        problem = problem_of(plant, cost, structure, discount, noise, simple)
+        result = design_policy(plant, problem, structure, noise, options)  # type: ignore[arg-type]
+    elif plain and structure is None and simple:
         result = design_full_state(plant, regulator(plant, cost, discount), None, options)  # type: ignore[arg-type]
     else:
         pose = partial(structured.pose, plant, cost, structure, discount, margin, sample_time)

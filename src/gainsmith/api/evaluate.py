@@ -1,63 +1,38 @@
 """`evaluate`: the cost, gradient and stability of any gain."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gainsmith.api.assessment import HOPELESS, Assessment, assess_full_state
 from gainsmith.api.exact_delay import AGREEMENT, PADE_ORDERS, decays_exactly
+from gainsmith.api.model_policies import ModelPolicy, evaluate_policy, problem_of
 from gainsmith.api.structured import Posed, pose
-from gainsmith.arrays import Array, ComplexArray
+from gainsmith.arrays import Array
 from gainsmith.certify.confirm import confirm, poles_of
 from gainsmith.errors import InputError, NotFoundError
-from gainsmith.exact.full_state import Evaluation, Weighted
-from gainsmith.exact.precise import evaluate_precisely
 from gainsmith.exact.search import Search
 from gainsmith.exact.static_gain import GRADIENT
-from gainsmith.optim.schedule import discount_of
 from gainsmith.policies.entries import entries_of
 from gainsmith.policies.reduce import noise_paths
 from gainsmith.policies.structures import Structure
 from gainsmith.problem.cost import H2, Cost
 from gainsmith.problem.ensemble import Ensemble
 from gainsmith.problem.plant import Plant
-from gainsmith.problem.regulator import Regulator, regulator
-
-_HOPELESS = "the loop is too ill-conditioned for its cost to be computed"
-
-
-@dataclass(frozen=True, eq=False)
-class Assessment:
-    """A gain's performance. For an ensemble, P and the poles have an entry for each plant.
-
-    Attributes
-    ----------
-    cost
-        Infinite unless the discounted loop is stable. The gradient and P are then NaN.
-    gradient
-        The derivative of the cost in K.
-    P
-        The cost from state x is `x'Px`.
-    stable, poles
-        Of the real, undiscounted loop.
-    """
-
-    cost: float
-    gradient: Array
-    P: Array
-    stable: bool
-    poles: ComplexArray
+from gainsmith.problem.regulator import regulator
 
 
 def evaluate(
     plant: Plant | Ensemble,
     cost: Cost | H2,
     K: ArrayLike,
-    structure: Structure | None = None,
+    structure: Structure | ModelPolicy | None = None,
     *,
     discount: float = 1.0,
     sample_time: float | None = None,
+    noise: ArrayLike | None = None,
 ) -> Assessment:
     """Return the cost of any gain, its gradient, and the stability of its loop.
 
@@ -73,10 +48,13 @@ def evaluate(
     """
     if K is None:
         raise InputError("K is None; expected a gain")
+    if isinstance(structure, ModelPolicy) or noise is not None:
+        problem = problem_of(plant, cost, structure, discount, noise, sample_time is None)
+        return evaluate_policy(problem, K, structure, noise)  # type: ignore[arg-type]
     plain = isinstance(plant, Plant) and plant.delay is None and sample_time is None
     if plain and isinstance(plant, Plant) and isinstance(cost, Cost) and structure is None:
         problem = regulator(plant, cost, discount)
-        return _full_state(problem, problem.gain("K", K))
+        return assess_full_state(problem, problem.gain("K", K))
     stacked = isinstance(plant, Ensemble)
     for order in PADE_ORDERS:
         posed = pose(plant, cost, structure, discount, 0.0, sample_time, order)
@@ -129,38 +107,9 @@ def _structured(posed: Posed, K: Array, stacked: bool) -> Assessment:
         costs += system.constant
         confirmed = confirm(system, K, goal.shift, goal.shift, loops.scale, costs)
         if confirmed is None:
-            raise NotFoundError(_HOPELESS)
+            raise NotFoundError(HOPELESS)
         value, P = goal.combined(confirmed.costs), confirmed.P
         gradient = gradients[costs.argmax() if goal.worst else 0].reshape(K.shape)
     return Assessment(
         value, gradient, P if stacked else P[0], growth < 0.0, poles if stacked else poles[0]
     )
-
-
-def _full_state(problem: Regulator, gain: Array) -> Assessment:
-    scale = problem.units().scale
-    with np.errstate(all="ignore"):
-        point = Evaluation(Weighted(problem, scale), gain, problem.shift)
-        stable, poles = point.loop.decays(0.0), point.loop.poles
-        if point.cost == math.inf:
-            unknown = np.full(problem.A.shape, np.nan)
-            return Assessment(math.inf, gain * np.nan, unknown, stable, poles)
-        if _is_accurate(point):
-            return Assessment(point.cost, point.gradient, point.P, stable, poles)
-        precise = evaluate_precisely(problem.in_units(scale), gain / scale)
-        if precise is None:
-            raise NotFoundError(_HOPELESS)
-        P = precise.P.high * np.outer(scale, scale)
-        return Assessment(precise.cost, precise.gradient / scale, P, stable, poles)
-
-
-def _is_accurate(point: Evaluation) -> bool:
-    """Estimate P's error as the correction that its residual calls for."""
-    problem, P = point.problem, point.P
-    F = problem.A - problem.B @ point.parameters
-    if problem.continuous:
-        flow = F.T @ P + P @ F - 2.0 * point.shift * P
-    else:
-        flow = discount_of(point.shift) * F.T @ P @ F - P
-    error = point.loop.cost_to_go(flow + problem.stage_weight(point.parameters), point.shift)
-    return bool((np.abs(error.diagonal()) <= 1e-10 * np.abs(P.diagonal())).all())

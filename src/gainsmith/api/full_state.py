@@ -17,15 +17,13 @@ from gainsmith.exact import fused
 from gainsmith.exact.full_state import Evaluation, Weighted
 from gainsmith.exact.methods import anneal_named
 from gainsmith.exact.precise import PreciseSolver
+from gainsmith.io.progress import Report
 from gainsmith.linalg.definite import inverse_root
 from gainsmith.optim.annealing import Annealing
 from gainsmith.optim.descent import Outcome
 from gainsmith.optim.protocols import Method, Point
 from gainsmith.optim.schedule import discount_of
 from gainsmith.problem.regulator import Regulator, zeros
-
-Report = Callable[[float, float], None]
-"""Told, after a step, the shift and the gap that the stage has still to close."""
 
 _IDENTITY = zeros(0, 0)
 
@@ -48,10 +46,11 @@ def solve(
     method: Method[Evaluation] | None,
     max_steps: int,
     report: Report | None,
+    watch: Callable[[Stage], None] | None = None,
 ) -> Solution:
     """Run a named method, or else the compiled solver with the thorough one behind it."""
     if method is not None:
-        return solve_thoroughly(problem, start, method, max_steps, report)
+        return solve_thoroughly(problem, start, method, max_steps, report, None, watch)
     initial = _IDENTITY if problem.initial is None else problem.initial
     K, candidate = start, None
     for _ in (1, 2):  # A second, short run mends what single precision left.
@@ -83,12 +82,18 @@ def solve_thoroughly(
     max_steps: int,
     report: Report | None,
     trail: Array | None = None,
+    watch: Callable[[Stage], None] | None = None,
 ) -> Solution:
     """Anneal on Schur forms, unless `trail` already ends near the optimum; refine; and check."""
 
     def observe(point: Point) -> None:
         if report is not None:
             report(point.shift, point.gap)
+
+    def observe_named(point: Point) -> None:
+        observe(point)
+        if watch is not None:
+            watch(stage(point.shift, point.cost, point.shift - point.headroom, 1, point.parameters))
 
     with np.errstate(all="ignore"):  # Overflow on a hopeless problem only fails the checks.
         units = problem.units()
@@ -118,7 +123,7 @@ def solve_thoroughly(
             if method is None:
                 run, unit = solver.anneal(gain / scale), scale
             else:
-                run = anneal_named(problem, gain, units, method, max_steps, observe)
+                run = anneal_named(problem, gain, units, method, max_steps, observe_named)
                 unit = np.ones(len(scale))
             rows = [[shift, steps, *(K * unit).flat] for shift, steps, K in run.stages]
             trail = np.array(rows).reshape(len(rows), 2 + start.size)

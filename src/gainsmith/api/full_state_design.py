@@ -25,11 +25,11 @@ def design_full_state(
         raise InputError("max_steps needs a named method; the default takes a few steps")
     max_steps = options.max_steps or 100_000
     if options.progress is False:
-        found = full_state.solve(problem, gain, recipe, max_steps, None)
+        found = full_state.solve(problem, gain, recipe, max_steps, None, options.observe)
     else:
         with reporting(options.progress) as show:
             report = show and annealing_progress(show, problem.shift)
-            found = full_state.solve(problem, gain, recipe, max_steps, report)
+            found = full_state.solve(problem, gain, recipe, max_steps, report, options.observe)
     notes: tuple[str, ...] = (found.warning,) if found.warning else ()
     stable = True
     if problem.shift:

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from gainsmith.api.learn_inputs import StageCost, family_of, known_cost, method_for, source_of
 from gainsmith.api.learned import Learned
 from gainsmith.api.learning import CRITICS, Best, Request, learn_from, with_covariance
+from gainsmith.api.safe_inputs import Bounds, SafeOptions, plan_of
 from gainsmith.errors import InputError, NotFoundError
 from gainsmith.io.progress import Progress, reporting
 from gainsmith.policies.families import Family, Linear
@@ -43,6 +44,13 @@ def learn(
     verify: bool = True,
     seed: int = 0,
     progress: bool | Callable[[Progress], None] | None = None,
+    bounds: Bounds | None = None,
+    confidence: float | None = None,
+    discount: float | None = None,
+    step: Any = None,
+    samples: str | None = None,
+    batch: int | None = None,
+    updates: int | None = None,
 ) -> Learned:
     """Learn a policy from rollouts alone, by discount-annealed policy gradient, and check it.
 
@@ -59,6 +67,7 @@ def learn(
     method
         "critic" or "lstdq" fit a critic to all steps so far. "reinforce", "gpomdp" (or "pgt"),
         "natural", "actor-critic" and "two-point" estimate gradients from fresh rollouts.
+        "safe" makes only updates that are sure to help.
     cost, setpoint
         Replaces the simulator's cost: a `Cost` on `y - setpoint` and u, or a function of (y, u).
     start
@@ -74,6 +83,12 @@ def learn(
     progress
         True shows a bar on stderr during long runs, as does the default on a terminal. A function
         is called with each `Progress`.
+    bounds, confidence, discount
+        For "safe": its `Bounds`; the chance that every promise holds, 0.95 by default; and the
+        discount of the return that the promises concern, `1 - 2 / horizon` by default.
+    step, samples, batch, updates
+        For "safe": a step rule and an error bound, the tightest by default; a fixed number of
+        episodes for each update; and the most updates, 1,000 by default.
 
     Raises
     ------
@@ -106,6 +121,11 @@ def learn(
         runner = source and Runner(
             source, np.random.default_rng(seed), horizon or spaces.horizon, priced
         )
+        safe = SafeOptions(bounds, confidence, discount, step, samples, batch, updates)
+        if method != "safe":
+            safe.refuse()
+        elif runner:
+            request = replace(request, safe=plan_of(safe, mean, gaussian, root, blank, runner))
         best = Best(blank, lambda: runner.steps if runner else 0)
 
         def result(check: checking.Verification | None = None, verified: bool = False) -> Learned:
@@ -130,8 +150,8 @@ def learn(
             raise NotFoundError(f"{message}; the best policy so far is kept", result()) from (
                 failure.__cause__
             )
-        except KeyboardInterrupt as interrupt:
-            interrupt.best = result()  # type: ignore[attr-defined]
+        except (KeyboardInterrupt, InputError) as interruption:
+            interruption.best = result()  # type: ignore[union-attr]
             raise
     if verify and fault is not None:
         raise NotFoundError(f"the policy is not verified: {fault}", result(check))
@@ -156,7 +176,7 @@ def _from_simulator(
     runner.limit = lambda runner: budget - (checking.reserve(runner, budget) if verify else 0)
     learn_from(runner, request, best)
     if not best.history:
-        best.notes += ("the budget was too small for even one update",)
+        best.notes += ("no update was made",)
     runner.limit = lambda runner: budget
     if not verify:
         return None, None

@@ -12,16 +12,16 @@ from gainsmith.api.learning import CRITICS
 from gainsmith.arrays import Array
 from gainsmith.errors import InputError
 from gainsmith.policies.families import NAMED, Family, Gaussian, Linear, Mean
-from gainsmith.problem.cost import Cost, square
+from gainsmith.problem.cost import Cost, covariance_root, square
 from gainsmith.problem.inputs import MAX_ENTRY, choice, number, real_array, shaped
 from gainsmith.problem.plant import Plant
 from gainsmith.sampled import gym, search
 from gainsmith.sampled.critic import MAX_LSTDQ_SIGNALS
-from gainsmith.sampled.linear_source import PlantSimulator, covariance_root
+from gainsmith.sampled.linear_source import PlantSimulator
 from gainsmith.sampled.simulator import Simulator
 from gainsmith.sampled.sources import Source, Spaces
 
-METHODS = ("auto", *CRITICS, *search.METHODS, "pgt")
+METHODS = ("auto", *CRITICS, *search.METHODS, "pgt", "safe")
 
 StageCost = Callable[[Array, Array], Array]
 

@@ -9,11 +9,18 @@ from gainsmith.sampled.verify import Verification
 
 
 class Update(NamedTuple):
-    """A change of policy: the simulator steps so far, the discount it was made at, and its gain."""
+    """A change of policy: the simulator steps so far, the discount it was made at, and its gain.
+
+    A safe update also has the gain in return that it promised, its step size, and its episodes.
+    """
 
     steps: int
     discount: float
     K: Array
+    trim: Array
+    promise: float | None = None
+    size: float | None = None
+    episodes: int | None = None
 
 
 @dataclass(eq=False, repr=False)

@@ -4,13 +4,15 @@ import contextlib
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gainsmith.api.learned import Update
 from gainsmith.arrays import Array
-from gainsmith.optim.schedule import discount_of
+from gainsmith.optim.safe import Proposal
+from gainsmith.optim.schedule import discount_of, shift_of
 from gainsmith.policies.families import Gaussian, Linear, Mean, Network
 from gainsmith.policies.policy import Policy
 from gainsmith.sampled import shaping
@@ -19,6 +21,7 @@ from gainsmith.sampled.identify import Brief, Findings, start_centre
 from gainsmith.sampled.polish import polished
 from gainsmith.sampled.remarks import remarks
 from gainsmith.sampled.runner import OutOfSteps, Runner
+from gainsmith.sampled.safe_search import Plan, search_safely
 from gainsmith.sampled.search import pilot, search
 from gainsmith.sampled.synthesis import Design
 from gainsmith.sampled.transitions import Transitions
@@ -42,6 +45,7 @@ class Request:
     start: ArrayLike | None
     anneal: bool
     plans_check: bool
+    safe: Plan | None = None
 
 
 @dataclass
@@ -54,10 +58,10 @@ class Best:
     history: list[Update] = field(default_factory=list)
     notes: tuple[str, ...] = ()
 
-    def keep(self, policy: Policy, shift: float) -> None:
-        """Record a new best."""
+    def keep(self, policy: Policy, shift: float, *safe: Any) -> None:
+        """Record a new best, with what a safe update adds."""
         self.policy, self.shift = policy, shift
-        self.history.append(Update(self.steps(), discount_of(shift), policy.K))
+        self.history.append(Update(self.steps(), discount_of(shift), policy.K, policy.trim, *safe))
 
     def found(self, findings: Findings) -> None:
         """Record a critic's design."""
@@ -67,7 +71,9 @@ class Best:
 
 def learn_from(runner: Runner, request: Request, best: Best) -> None:
     """Run the method that was asked for."""
-    if request.method in CRITICS:
+    if request.safe is not None:
+        _safely(runner, request.safe, best)
+    elif request.method in CRITICS:
         _by_critic(runner, request, best)
     elif request.method != "auto":
         _by_rollouts(runner, request, best, request.method, None)
@@ -94,6 +100,18 @@ def _explorer(
 ) -> Explorer:
     brief = Brief(family, start.limits, runner.horizon, request.weight, request.method == "lstdq")
     return Explorer(runner, brief, start, best.found, request.plans_check)
+
+
+def _safely(runner: Runner, plan: Plan, best: Best) -> None:
+    noise = plan.setting.sigma**2 * np.eye(best.policy.form.inputs)
+    best.policy, shift = replace(best.policy, covariance=noise), shift_of(plan.setting.discount)
+
+    def keep(policy: Policy, step: Proposal, episodes: int) -> None:
+        best.keep(policy, shift, step.promise, step.size, episodes)
+
+    if plan.samples == "lemma-5.5":
+        best.notes += ("the proof of Lemma 5.5 has a gap, so the promises rest on a conjecture",)
+    search_safely(runner, best.policy, plan, keep)
 
 
 def _by_critic(runner: Runner, request: Request, best: Best) -> None:

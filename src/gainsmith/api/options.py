@@ -15,3 +15,4 @@ class Options:
     starts: int | None
     seed: int
     progress: Any
+    observe: Any = None

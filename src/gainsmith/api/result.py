@@ -109,6 +109,8 @@ class Result:
         The names of K's rows and columns, where they are known.
     pid
         The gains of a PID controller, else None.
+    covariance
+        Of a Gaussian policy's actions, else None.
     """
 
     K: Array
@@ -128,6 +130,7 @@ class Result:
     rows: tuple[str, ...] | None = None
     columns: tuple[str, ...] | None = None
     pid: PIDGains | None = None
+    covariance: Array | None = None
 
     @property
     def optimum(self) -> str:

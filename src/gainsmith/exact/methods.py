@@ -18,12 +18,12 @@ from gainsmith.optim.steps import Backtracking, Prescribed
 from gainsmith.problem.inputs import choice
 from gainsmith.problem.regulator import Regulator
 
-_DIRECTIONS: dict[str, Direction[Evaluation]] = {
+DIRECTIONS: dict[str, Direction[Evaluation]] = {
     "gradient": directions.gradient,
     "natural": directions.natural,
     "gauss-newton": directions.gauss_newton,
 }
-METHODS = ("auto", *_DIRECTIONS)
+METHODS = ("auto", *DIRECTIONS)
 STEPS = ("auto", "backtracking", "theorem1")
 
 
@@ -51,11 +51,11 @@ def named_method(problem: Regulator, method: str, step: str) -> Method[Evaluatio
         return Method(directions.gradient, Prescribed(theorem1_step))
     if method == "auto":
         if step != "auto":
-            raise InputError(f"step={step!r} needs a method: one of {', '.join(_DIRECTIONS)}")
+            raise InputError(f"step={step!r} needs a method: one of {', '.join(DIRECTIONS)}")
         return None
     if method == "gradient" or step == "backtracking":
-        return Method(_DIRECTIONS[method], Backtracking())
-    return Method(_DIRECTIONS[method], Prescribed())
+        return Method(DIRECTIONS[method], Backtracking())
+    return Method(DIRECTIONS[method], Prescribed())
 
 
 def anneal_named(

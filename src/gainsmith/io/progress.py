@@ -21,6 +21,7 @@ class Progress(NamedTuple):
 
 
 Report = Callable[[float, float], None]
+"""Told the shift after a step; and the share that is done, or the gap that is left."""
 
 
 @contextmanager

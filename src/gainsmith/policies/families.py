@@ -35,7 +35,12 @@ class Features:
 
 @dataclass(frozen=True)
 class Piecewise:
-    """The law `u = u0 - K1 max(y - y0, 0) - K2 min(y - y0, 0)`, with `K = [K1 K2]`."""
+    """The law `u = u0 - K1 max(y - y0, 0) - K2 min(y - y0, 0)`, with `K = [K1 K2]`.
+
+    For `design` and `evaluate`, `above` is the share of `E[x0^2]` that lies above zero.
+    """
+
+    above: float = 0.5
 
 
 @dataclass(frozen=True)

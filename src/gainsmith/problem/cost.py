@@ -132,3 +132,14 @@ def square(name: str, weight: Array, size: int, signals: str) -> Array:
     matrix.ravel()[:: size + 1] = weight
     matrix.setflags(write=False)
     return matrix
+
+
+def covariance_root(name: str, value: ArrayLike, size: int, signals: str) -> Array:
+    """Return L, with as few columns as will do, such that `LL'` is the covariance."""
+    matrix = square(name, real_array(name, value), size, signals)
+    scale = np.sqrt(np.abs(matrix.diagonal())) + ~matrix.diagonal().astype(bool)
+    values, vectors = np.linalg.eigh(matrix / np.outer(scale, scale))
+    if values[0] < -1e-6 or not np.allclose(matrix, matrix.T, atol=0.0):
+        raise InputError(f"{name} is not a covariance; expected symmetric positive semidefinite")
+    kept = values > 1e-14
+    return scale[:, None] * vectors[:, kept] * np.sqrt(values[kept])

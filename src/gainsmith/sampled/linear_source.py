@@ -3,10 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gainsmith.arrays import Array
 from gainsmith.errors import InputError
-from gainsmith.problem.cost import Cost, square
-from gainsmith.problem.inputs import count, real_array
+from gainsmith.problem.cost import Cost, covariance_root
+from gainsmith.problem.inputs import count
 from gainsmith.problem.plant import Plant
 from gainsmith.problem.regulator import regulator
 from gainsmith.sampled import stepping
@@ -68,14 +67,3 @@ class PlantSimulator:
             return play_in_python(begin, advance, data, episodes, seed, allowance)
         arguments = *episodes.arguments(), episodes.tape, episodes.status, allowance
         stepping.play_linear(data, *generators(seed), *arguments)  # type: ignore[arg-type]
-
-
-def covariance_root(name: str, value: ArrayLike, size: int, signals: str) -> Array:
-    """Return L, with as few columns as will do, such that `LL'` is the covariance."""
-    matrix = square(name, real_array(name, value), size, signals)
-    scale = np.sqrt(np.abs(matrix.diagonal())) + ~matrix.diagonal().astype(bool)
-    values, vectors = np.linalg.eigh(matrix / np.outer(scale, scale))
-    if values[0] < -1e-6 or not np.allclose(matrix, matrix.T, atol=0.0):
-        raise InputError(f"{name} is not a covariance; expected symmetric positive semidefinite")
-    kept = values > 1e-14
-    return scale[:, None] * vectors[:, kept] * np.sqrt(values[kept])

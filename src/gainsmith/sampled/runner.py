@@ -132,6 +132,26 @@ class Runner:
             raise OutOfSteps
         return episodes
 
+    def columns(
+        self, policy: Policy, kicks: Array, sigma: float, offset: bool
+    ) -> tuple[Array, Array]:
+        """Play episodes under noise `sigma kicks`, and return their features and costs.
+
+        The axes are time, signal and episode. With `offset`, the last feature is the constant 1.
+        """
+        steps, _, count = kicks.shape
+        fast = getattr(self.source, "columns", None)
+        if fast and self.stage_cost is None and self.left >= steps * count:
+            found = fast(policy, kicks, sigma, offset, self.rng)
+            if found is not None:
+                self.steps, self.resets = self.steps + steps * count, self.resets + count
+                self.after_batch()
+                return found
+        episodes = self.run(policy, np.full(count, steps), noise=sigma * kicks.transpose(2, 0, 1))
+        features = np.dstack([episodes.signals[:, :-1], *[episodes.live] * offset])
+        features *= episodes.live[..., None]
+        return features.transpose(1, 2, 0).copy(), episodes.costs.T.copy()
+
     def _note(self, episodes: Episodes) -> None:
         lengths, endings = episodes.lengths, episodes.endings
         self._longest = max(self._longest, int(lengths.max()))

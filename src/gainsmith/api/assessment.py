@@ -1,0 +1,71 @@
+"""The result of `evaluate`, and how it is found for the full state."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from gainsmith.arrays import Array, ComplexArray
+from gainsmith.errors import NotFoundError
+from gainsmith.exact.full_state import Evaluation, Weighted
+from gainsmith.exact.precise import evaluate_precisely
+from gainsmith.optim.schedule import discount_of
+from gainsmith.problem.regulator import Regulator
+
+HOPELESS = "the loop is too ill-conditioned for its cost to be computed"
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """A gain's performance. For an ensemble, P and the poles have an entry for each plant.
+
+    Attributes
+    ----------
+    cost
+        Infinite unless the discounted loop is stable. The gradient and P are then NaN.
+    gradient
+        The derivative of the cost in K.
+    P
+        The cost from state x is `x'Px`.
+    stable, poles
+        Of the real, undiscounted loop.
+    covariance_gradient
+        The derivative of the cost in a Gaussian policy's covariance, else None.
+    """
+
+    cost: float
+    gradient: Array
+    P: Array
+    stable: bool
+    poles: ComplexArray
+    covariance_gradient: Array | None = None
+
+
+def assess_full_state(problem: Regulator, gain: Array) -> Assessment:
+    """Return a gain's performance, in extended precision where it needs that."""
+    scale = problem.units().scale
+    with np.errstate(all="ignore"):
+        point = Evaluation(Weighted(problem, scale), gain, problem.shift)
+        stable, poles = point.loop.decays(0.0), point.loop.poles
+        if point.cost == math.inf:
+            unknown = np.full(problem.A.shape, np.nan)
+            return Assessment(math.inf, gain * np.nan, unknown, stable, poles)
+        if _is_accurate(point):
+            return Assessment(point.cost, point.gradient, point.P, stable, poles)
+        precise = evaluate_precisely(problem.in_units(scale), gain / scale)
+        if precise is None:
+            raise NotFoundError(HOPELESS)
+        P = precise.P.high * np.outer(scale, scale)
+        return Assessment(precise.cost, precise.gradient / scale, P, stable, poles)
+
+
+def _is_accurate(point: Evaluation) -> bool:
+    """Estimate P's error as the correction that its residual calls for."""
+    problem, P = point.problem, point.P
+    F = problem.A - problem.B @ point.parameters
+    if problem.continuous:
+        flow = F.T @ P + P @ F - 2.0 * point.shift * P
+    else:
+        flow = discount_of(point.shift) * F.T @ P @ F - P
+    error = point.loop.cost_to_go(flow + problem.stage_weight(point.parameters), point.shift)
+    return bool((np.abs(error.diagonal()) <= 1e-10 * np.abs(P.diagonal())).all())

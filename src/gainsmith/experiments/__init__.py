@@ -1,0 +1,1 @@
+"""The papers' experiments, as thin users of the public library."""
