@@ -19,6 +19,7 @@ benchmark: .venv/benchmark.stamp
 	$(BIN)/python benchmarks/full_state.py
 	$(BIN)/python benchmarks/structured.py
 	$(BIN)/python benchmarks/learning.py
+	$(BIN)/python benchmarks/safe_steps.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

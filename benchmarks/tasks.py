@@ -29,6 +29,8 @@ class Task:
     failed: Callable = lambda x: np.zeros(x.shape[1:], bool)
     penalty: float | None = None
     normal: bool = False
+    trim: float | None = None
+    """The input to linearise at, if not the equilibrium's. The reference then has no trim."""
 
     @property
     def bounds(self):
@@ -53,8 +55,10 @@ class Task:
         x, m = np.zeros(len(self.spread)) + self.setpoint, self.bounds.shape[1]
         mean = lambda x, u: self.f(x, u, _Quiet())  # noqa: E731
         guess = np.nan_to_num(self.bounds.clip(-1e9, 1e9).mean(0))
-        u = optimize.least_squares(lambda u: mean(x, u) - x, guess, gtol=None, xtol=1e-14).x
-        point = np.append(x, u)
+        u = np.zeros(m)
+        if self.trim is None:
+            u = optimize.least_squares(lambda u: mean(x, u) - x, guess, gtol=None, xtol=1e-14).x
+        point = np.append(x, u if self.trim is None else self.trim)
         nudges = np.diag(1e-6 * (np.abs(point) + 1))
         slopes = [
             (mean(*np.split(point + h, [-m])) - mean(*np.split(point - h, [-m]))) / (2 * h.sum())
@@ -306,6 +310,18 @@ VARIED = {
         spread=(0.5, 0.3, 0.1, 0.3),
         weights=((0.003, 0, 1, 0), 0.001),
         failed=lambda x: (np.abs(x[2]) > 1) | (np.abs(x[0]) > 2.4),
+    ),
+    "quadrotor (always the same start)": Task(
+        euler(_quadrotor, 0.02),
+        _squares((1, 1, 1, 0.1, 0.1, 0.1, 0.1, 0.1), (*_HOVER, 4.905, 4.905)),
+        *((0, 1, 0, 0, 0, 0), (0,) * 6, ((0, 0), (10, 10)), 250),
+        *(((1, 1, 1, 0.1, 0.1, 0.1), 0.1), _HOVER),
+    ),
+    "slide (dead band, distance cost, a clock)": Task(
+        euler(lambda p, v, t, u: (v, 20 * (u - np.clip(u, -0.15, 0.15)) - 2 * v, t**0), 0.02),
+        lambda x, u: np.abs(x[0] - 1),
+        *((0, 0, 0), (0, 0, 0), (-1, 1), 100, ((1, 0.005, 0), 0.001), (1, 0, 0)),
+        trim=0.5,
     ),
     "cart-pole (noisy positions only)": replace(
         CARTPOLE, spread=(1, 0.2, 0.2, 0.2), observe=sensed([0, 2], 0.003)

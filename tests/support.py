@@ -60,3 +60,7 @@ def exact_optimum(A, B, Q, R, N, dt, K):
             G, reach = (R + B.T @ P @ B, B.T @ P @ A) if dt else (R, B.T @ P)
             K = np.array(mpmath.inverse(G.tolist()).tolist()) @ (reach + N.T)
         return K.astype(float), P.astype(float)
+
+
+def digits(value, places=6):
+    return pytest.approx(value, abs=0.51 * 10.0**-places)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 from hypothesis import given
-from support import PAPER, UNIT, error, random_problem, riccati, seeds
+from support import PAPER, UNIT, digits, error, random_problem, riccati, seeds
 
 import gainsmith as gs
 from gainsmith.exact.full_state import Weighted
@@ -15,10 +15,6 @@ from gainsmith.problem.regulator import regulator
 SCALAR = gs.Plant(1, 1, dt=1)
 OPTIMUM = 128.616717
 unstable_is_fine = pytest.mark.filterwarnings("ignore::gainsmith.GainsmithWarning")
-
-
-def digits(value, places=6):
-    return pytest.approx(value, abs=0.51 * 10.0**-places)
 
 
 def point_at(plant, cost, K, discount):

@@ -110,11 +110,14 @@ def test_actions_keep_the_spaces_type_shape_and_limits():
     assert r.policy([100.0, 0.0]) == np.float32([[-7.1]])
 
 
-def test_reaching_a_goal_is_not_a_fall():
+def test_termination_is_a_fall_unless_it_is_called_a_goal():
     def arrive(x, u, rng):
         return x + u, float(x @ x + u @ u), abs(x[0] + u[0]) < 1e-2
 
-    r = gs.learn(gs.Simulator(arrive, lambda rng: rng.uniform(1, 2, 1), limits=2), budget=2000)
+    sim = gs.Simulator(arrive, lambda rng: rng.uniform(1, 2, 1), limits=2)
+    with pytest.raises(gs.NotFoundError, match="termination='goal'"):
+        gs.learn(sim, budget=2000)
+    r = gs.learn(sim, budget=2000, termination="goal")
     assert r.verified
     assert r.K.item() == pytest.approx(0.618, 1e-2)
 
@@ -176,6 +179,23 @@ def test_growth_that_only_the_cost_shows():
         gs.learn(plant, cost=gs.Cost(1, 1), budget=3000)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_growth_under_sensor_noise(seed):
+    plant, cost = gs.Plant(np.diag([1.1, 1.01]), [1, 0], dt=1), gs.Cost(1, 1, initial=[0.3, 0.003])
+    sim = gs.PlantSimulator(plant, cost, sensor_noise=0.0025, limits=2, horizon=100)
+    with pytest.raises(gs.NotFoundError, match="not verified"):
+        gs.learn(sim, budget=3000, seed=seed)
+
+
+def test_a_pendulum_left_hanging_is_not_verified():
+    def weak(x, u, rng):
+        return x + 0.05 * np.array([x[1], 10 * np.sin(x[0]) - 2 * x[1] + u[0]]), x @ x
+
+    sim = gs.Simulator(weak, lambda rng: rng.uniform(-0.5, 0.5, 2), limits=0.2, horizon=300)
+    with pytest.raises(gs.NotFoundError, match="far from its set point"):
+        gs.learn(sim, budget=3000)
+
+
 def test_memory_does_not_grow_with_the_rollouts():
     peaks, sim = [], gs.PlantSimulator(PLANT, COST, noise=0.01, horizon=50)
     gs.learn(sim, method="reinforce", budget=5000, verify=False)
@@ -214,6 +234,7 @@ def test_progress():
         (lambda: gs.learn(gs.Simulator(lambda x, u, rng: x, reset)), r"\(state, cost\)"),
         (lambda: gs.learn(gs.Simulator(lambda x, u, rng: (u, 0), reset)), "expected 2"),
         (lambda: gs.learn(gs.Simulator(step, lambda: 0)), r"reset\(rng\)"),
+        (lambda: gs.learn(gs.Simulator(lambda x, u, rng: (x + u, -x @ x), reset)), "sign reversed"),
         (lambda: gs.Simulator(step, reset, limits=(1, -1)), "lowest first"),
         (lambda: gs.Log([1, 2], [1], [1, 2]), "actions has shape"),
         (lambda: gs.Log([1, np.nan], [1, 2], [1, 2]), r"observations\[1, 0\] is nan"),

@@ -12,13 +12,21 @@ from numpy.typing import ArrayLike
 
 from gainsmith.api.learn_inputs import StageCost, family_of, known_cost, method_for, source_of
 from gainsmith.api.learned import Learned
-from gainsmith.api.learning import CRITICS, Best, Request, learn_from, with_covariance
+from gainsmith.api.learning import (
+    CRITICS,
+    Best,
+    Request,
+    learn_from,
+    require_minimum,
+    with_covariance,
+)
 from gainsmith.api.safe_inputs import Bounds, SafeOptions, plan_of
 from gainsmith.errors import InputError, NotFoundError
 from gainsmith.io.progress import Progress, reporting
 from gainsmith.policies.families import Family, Linear
+from gainsmith.policies.policy import Policy
 from gainsmith.problem.cost import Cost
-from gainsmith.problem.inputs import count
+from gainsmith.problem.inputs import choice, count
 from gainsmith.problem.plant import Plant
 from gainsmith.sampled import shaping
 from gainsmith.sampled import verify as checking
@@ -38,7 +46,9 @@ def learn(
     method: str = "auto",
     cost: Cost | Callable[[Any, Any], float] | None = None,
     setpoint: ArrayLike | None = None,
-    start: ArrayLike | None = None,
+    trim: ArrayLike | None = None,
+    termination: str = "failure",
+    start: ArrayLike | Policy | None = None,
     horizon: int | None = None,
     anneal: bool = True,
     verify: bool = True,
@@ -68,10 +78,13 @@ def learn(
         "critic" or "lstdq" fit a critic to all steps so far. "reinforce", "gpomdp" (or "pgt"),
         "natural", "actor-critic" and "two-point" estimate gradients from fresh rollouts.
         "safe" makes only updates that are sure to help.
-    cost, setpoint
-        Replaces the simulator's cost: a `Cost` on `y - setpoint` and u, or a function of (y, u).
+    cost, setpoint, trim
+        Replaces the simulator's cost: a `Cost` on `y - setpoint` and `u - trim`, or a function
+        of (y, u).
+    termination
+        What a terminated episode means: "failure" or "goal".
     start
-        The gain to begin from, stabilising or not. Zero by default.
+        The gain or the earlier policy to begin from, stabilising or not. Zero by default.
     horizon
         The steps in a full episode, where the simulator does not say or should be overruled.
     anneal
@@ -108,18 +121,19 @@ def learn(
     steps = math.inf if budget is None else count("budget", _whole(budget), 1, 10**12)
     seed = count("seed", seed, 0, 2**64)
     horizon = None if horizon is None else count("horizon", horizon, 1, MAX_HORIZON)
+    goal = choice("termination", termination, ("failure", "goal")) == "goal"
     with ExitStack() as stack:
         source = None if isinstance(env, Log) else source_of(env, cost, stack)
         spaces = env.spaces if source is None else source.spaces
         hidden = isinstance(env, Plant) and env.C is not None  # Its cost is on the state.
-        weight, priced = known_cost(None if hidden else cost, setpoint, spaces)
+        weight, priced = known_cost(None if hidden else cost, setpoint, trim, spaces)
         mean, gaussian, root = family_of(policy, spaces.inputs)
         method = method_for(method, mean, gaussian, spaces)
         plans = bool(verify) and budget is not None
         request = Request(mean, gaussian, root, method, weight, start, bool(anneal), plans)
         blank = shaping.blank(mean, spaces, start, np.zeros(spaces.observations))
         runner = source and Runner(
-            source, np.random.default_rng(seed), horizon or spaces.horizon, priced
+            source, np.random.default_rng(seed), horizon or spaces.horizon, priced, goal
         )
         safe = SafeOptions(bounds, confidence, discount, step, samples, batch, updates)
         if method != "safe":
@@ -147,9 +161,10 @@ def learn(
                 check, fault = _from_simulator(runner, request, best, steps, verify)
         except SimulatorFailure as failure:
             message = f"the simulator {failure} at step {best.steps():,}"
-            raise NotFoundError(f"{message}; the best policy so far is kept", result()) from (
-                failure.__cause__
-            )
+            ending = "the best policy so far is kept"
+            if best.steps() <= 1:
+                ending = f"it was given an action of shape {spaces.action_shape}"
+            raise NotFoundError(f"{message}; {ending}", result()) from failure.__cause__
         except (KeyboardInterrupt, InputError) as interruption:
             interruption.best = result()  # type: ignore[union-attr]
             raise
@@ -178,11 +193,7 @@ def _from_simulator(
     if not best.history:
         best.notes += ("no update was made",)
     runner.limit = lambda runner: budget
-    if not verify:
-        return None, None
-    check, fault, remarks = checking.verify(runner, best.policy)
-    best.notes += remarks
-    return check, fault
+    return checking.verify(runner, best.policy, best.aim) if verify else (None, None)
 
 
 def _from_log(log: Log, request: Request, priced: StageCost | None, best: Best) -> None:
@@ -195,5 +206,6 @@ def _from_log(log: Log, request: Request, priced: StageCost | None, best: Best) 
         raise InputError("the log has no costs or rewards; add them, or give cost=")
     lstdq = request.method == "lstdq"
     findings = identify_log(data, Brief(request.mean, spaces.limits, 200, request.weight, lstdq))
+    require_minimum(findings.design)
     best.found(findings)
     best.policy = with_covariance(best.policy, findings.design, request)

@@ -46,12 +46,14 @@ def source_of(env: Any, cost: Any, stack: ExitStack) -> Source:
     )
 
 
-def known_cost(cost: Any, setpoint: Any, spaces: Spaces) -> tuple[Array | None, StageCost | None]:
+def known_cost(
+    cost: Any, setpoint: Any, trim: Any, spaces: Spaces
+) -> tuple[Array | None, StageCost | None]:
     """Return a given cost's form in `(y, u, 1)`, if it is quadratic, and the cost of rows."""
     p, m = spaces.observations, spaces.inputs
     if not isinstance(cost, Cost):
-        if setpoint is not None:
-            raise InputError("setpoint centres a gs.Cost; give one as cost, or leave setpoint out")
+        if setpoint is not None or trim is not None:
+            raise InputError("setpoint and trim centre a gs.Cost; give one, or leave them out")
         if cost is not None and not callable(cost):
             raise InputError(f"cost is {cost!r:.60}; expected a gs.Cost or a function of (y, u)")
         return None, cost and _by_rows(cost)
@@ -65,6 +67,8 @@ def known_cost(cost: Any, setpoint: Any, spaces: Spaces) -> tuple[Array | None, 
     covariance_root("the cost's weight", weight, p + m, "signals")
     if setpoint is not None:
         errors[:p, -1:] = -shaped("setpoint", real_array("setpoint", setpoint), (p, 1), "a vector")
+    if trim is not None:
+        errors[p:, -1:] = -shaped("trim", real_array("trim", trim), (m, 1), "a vector")
 
     def priced(observations: Array, actions: Array) -> Array:
         rows = np.hstack([observations, actions]) + errors[:, -1]

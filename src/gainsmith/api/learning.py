@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from gainsmith.api.learned import Update
 from gainsmith.arrays import Array
+from gainsmith.errors import InputError
 from gainsmith.optim.safe import Proposal
 from gainsmith.optim.schedule import discount_of, shift_of
 from gainsmith.policies.families import Gaussian, Linear, Mean, Network
@@ -26,6 +26,7 @@ from gainsmith.sampled.search import pilot, search
 from gainsmith.sampled.synthesis import Design
 from gainsmith.sampled.transitions import Transitions
 from gainsmith.sampled.trials import Trials
+from gainsmith.sampled.verify import Aim
 
 CRITICS = ("critic", "lstdq")
 _RACE_EPISODES = 8
@@ -42,7 +43,7 @@ class Request:
     root: Array | None
     method: str
     weight: Array | None
-    start: ArrayLike | None
+    start: Any
     anneal: bool
     plans_check: bool
     safe: Plan | None = None
@@ -57,6 +58,7 @@ class Best:
     shift: float = 0.0
     history: list[Update] = field(default_factory=list)
     notes: tuple[str, ...] = ()
+    aim: Aim = field(default_factory=Aim)
 
     def keep(self, policy: Policy, shift: float, *safe: Any) -> None:
         """Record a new best, with what a safe update adds."""
@@ -67,6 +69,7 @@ class Best:
         """Record a critic's design."""
         self.keep(findings.design.policy, findings.design.shift)
         self.notes = remarks(findings.design)
+        self.aim = Aim(True, tuple(findings.design.frame.free.tolist()))
 
 
 def learn_from(runner: Runner, request: Request, best: Best) -> None:
@@ -79,6 +82,15 @@ def learn_from(runner: Runner, request: Request, best: Best) -> None:
         _by_rollouts(runner, request, best, request.method, None)
     else:
         _by_both(runner, request, best)
+
+
+def require_minimum(found: Design) -> None:
+    """Refuse a cost that falls without end."""
+    if found.cost.concave:
+        raise InputError(
+            "the cost is a quadratic with a maximum and no minimum; is its sign reversed? "
+            "A cost is a negative reward"
+        )
 
 
 def with_covariance(policy: Policy, found: Design, request: Request) -> Policy:
@@ -120,6 +132,7 @@ def _by_critic(runner: Runner, request: Request, best: Best) -> None:
     explorer.run()
     if explorer.findings is None:
         return
+    require_minimum(explorer.findings.design)
     (found, rivals), trials = explorer.findings, Trials(runner)
     for rival in rivals:
         if trials.prefers(rival.policy, found.policy, _RACE_EPISODES):
@@ -150,7 +163,7 @@ def _by_both(runner: Runner, request: Request, best: Best) -> None:
             with contextlib.suppress(OutOfSteps):
                 warm = warm if _holds(runner, warm) else None
     if warm is None:
-        best.policy, best.notes = blank, ()
+        best.policy, best.notes, best.aim = blank, (), Aim()
     with runner.sharing(1.0 if warm is None else 0.8):
         _by_rollouts(runner, request, best, "actor-critic", warm)
     if warm is not None:
@@ -174,7 +187,7 @@ def _by_rollouts(
     policy, gaussian, offset = best.policy, request.gaussian, shaping.has_offset(request.mean)
     try:
         size, episodes = pilot(runner, policy)
-        if offset and not policy.K.any():
+        if offset and not policy.K.any() and request.start is None:
             policy = shaping.centred(policy, start_centre(Transitions.of(episodes)))
             size, episodes = pilot(runner, policy) if policy.centre.any() else (size, episodes)
     except OutOfSteps:

@@ -102,7 +102,7 @@ def evaluate_policy(problem: Regulator, K: Any, policy: ModelPolicy, noise: Any)
     if isinstance(policy, Piecewise):
         point = _two_sided(problem, policy).at(_pair("K", K), problem.shift)
         return Assessment(
-            point.cost, point.gradient, point.p, point.growth < 0.0, point.slopes + 0j
+            point.cost, point.gradient, point.p, point.growth < 0.0, point.slopes.astype(complex)
         )
     terms = _Noise.of(problem, policy, noise)
     terms.require_spread()

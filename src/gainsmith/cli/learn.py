@@ -1,6 +1,7 @@
 """`gainsmith learn`."""
 
 import os
+import re
 import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -18,9 +19,18 @@ def learn(
     budget: int | None = None,
     policy: Literal["affine", "linear", "piecewise", "network", "gaussian"] = "affine",
     method: Literal[
-        "auto", "critic", "lstdq", "reinforce", "gpomdp", "natural", "actor-critic", "two-point"
+        "auto",
+        "critic",
+        "lstdq",
+        "reinforce",
+        "gpomdp",
+        "pgt",
+        "natural",
+        "actor-critic",
+        "two-point",
     ] = "auto",
     horizon: int | None = None,
+    termination: Literal["failure", "goal"] = "failure",
     seed: int = 0,
     anneal: Annotated[bool, Parameter(negative="--no-anneal")] = True,
     verify: Annotated[bool, Parameter(negative="--no-verify")] = True,
@@ -40,6 +50,8 @@ def learn(
         The default suits the policy.
     horizon
         The steps in a full episode, where the simulator does not say.
+    termination
+        What a terminated episode means.
     seed
         The same seed gives the same result.
     anneal
@@ -57,12 +69,13 @@ def learn(
     try:
         result = run(_source(env), **settings)
     except (NotFoundError, KeyboardInterrupt) as error:
-        if (best := getattr(error, "best", None)) is not None:
+        if (best := getattr(error, "best", None)) is not None and best.history:
             say("the best policy so far follows; it is not verified")
             report(best, json)
         if isinstance(error, KeyboardInterrupt):
             raise
-        raise NotFoundError(str(error).replace("verify=False", "--no-verify")) from None
+        message = str(error).replace("verify=False", "--no-verify")
+        raise NotFoundError(re.sub(r"(\w+)='(\w+)'", r"--\1 \2", message)) from None
     report(result, json)
 
 

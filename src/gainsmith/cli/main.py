@@ -9,6 +9,7 @@ from gainsmith import __version__
 from gainsmith.cli.design import design
 from gainsmith.cli.learn import learn
 from gainsmith.cli.messages import say
+from gainsmith.cli.reproduce import reproduce
 from gainsmith.errors import GainsmithError, InputError
 
 app = App(
@@ -17,7 +18,7 @@ app = App(
     version=__version__,
     default_parameter=Parameter(negative=()),
 )
-for command in (design, learn):
+for command in (design, learn, reproduce):
     app.command(command)
 
 

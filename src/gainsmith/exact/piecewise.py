@@ -22,7 +22,7 @@ class TwoSided:
         return Sides(self, parameters, shift)
 
     def first_shift(self, parameters: Array, target: float) -> float:
-        """Return the target if the gains have finite cost there, else a little above their growth."""
+        """Return the target if the gains have finite cost there, else just above their growth."""
         return first_shift(self.at(parameters, 0.0).growth, -0.5 * math.log(0.9), 1e-6, target)
 
 

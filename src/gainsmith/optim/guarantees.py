@@ -130,11 +130,13 @@ class Setting:
     def curvature(self) -> float:
         """The most that the return bends along a move that changes the mean action by 1.
 
-        The Hessian of step t's reward is its deviation from the middle reward times the sum of
-        t + 1 squared scores and their derivatives. This is Ls, cut to the horizon.
+        Step t's reward bends by `E[r (s^2 - V)]`, where s sums t + 1 scores and V their
+        conditional variances, each at most `1 / sigma^2`. `s^2 - V` is a martingale, so r may be
+        centred; and its squared increments sum to at most `2 (t + 1)^2 / sigma^4`. Cauchy-Schwarz
+        then gives Ls over the root of 2, cut to the horizon.
         """
         total = self.reach**2 if self.horizon is None else self._summed(1.0)
-        return self.span * total / self.sigma**2
+        return math.sqrt(0.5) * self.span * total / self.sigma**2
 
     def _summed(self, power: float) -> float:
         if self.horizon is None:

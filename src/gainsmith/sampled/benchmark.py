@@ -71,7 +71,8 @@ class Benchmark(Simulator):
         split = policy.form.kind == SPLIT
         features, costs = np.empty((steps, 1 + split + offset, count)), np.empty((steps, count))
         theta = -policy.parameters[0], -policy.parameters[int(split)], policy.parameters[-1]
-        _play(rng.uniform(-_EDGE, _EDGE, count), kicks, theta, float(sigma), split, features, costs)
+        starts = rng.uniform(-_EDGE, _EDGE, (count,))
+        _play(starts, kicks, theta, float(sigma), split, features, costs)
         features[:, 1 + split :] = 1.0
         return features, costs
 
@@ -97,7 +98,7 @@ class Benchmark(Simulator):
         return float(chances @ np.linalg.solve(eye - step, (eye - tail) @ (mass * costs).sum(1)))
 
     def unclipped(self, theta: ArrayLike) -> tuple[float, Array]:
-        """Return the cost and gradient with nothing clipped and no horizon, where no bound holds."""
+        """Return the cost and gradient with no clipping or horizon, where no bound holds."""
         t, g = np.asarray(theta).item(), self.setting.discount
         if not g * (1.0 + t) ** 2 < 1.0:
             return math.inf, np.array([math.nan])

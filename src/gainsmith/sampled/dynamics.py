@@ -15,6 +15,7 @@ from gainsmith.sampled.regression import (
     quadratic_form,
     semidefinite,
     solve,
+    variance,
 )
 from gainsmith.sampled.transitions import Transitions
 
@@ -62,7 +63,12 @@ def fit(data: Transitions, frame: Frame, memory: int, origin: Array | None) -> M
     p, m, count = len(frame.kept), len(frame.trim), len(rows)
     change = frame.seen(data.following[rows]) - signals[:, :p]
     X = np.hstack([signals, np.ones((count, 1))])
-    weights = fitted_weights(X, change, (X[:, :p] ** 2).sum(1), (signals[:, -m:] ** 2).sum(1))
+    moved = change.any(1) | (
+        not change.any()
+    )  # Steps held by friction fit any model with no input.
+    sizes = (X[moved, :p] ** 2).sum(1), (signals[moved, -m:] ** 2).sum(1)
+    weights = Weights(np.zeros(count), np.zeros(count))
+    weights.plain[moved], weights.robust[moved] = fitted_weights(X[moved], change[moved], *sizes)
     w, ridge = weights.robust, 0.0
     found = solve(X, change, w)
     if memory:  # Lags are nearly collinear, and would fit nonlinearity with huge coefficients.
@@ -108,7 +114,10 @@ def echo(data: Transitions, model: Model) -> Array:
     now, before = scaled[later], scaled[later - 1]
     size = np.sqrt((now**2).sum(0) * (before**2).sum(0)) + 1e-300
     value, error = (now * before).sum(0) / size, np.linalg.norm(now * before, axis=0) / size
-    return np.sign(value) * np.maximum(np.abs(value) - 3.0 * error, 0.0)
+    w, p = model.weights.robust, len(value)
+    change = model.signals @ np.hstack([model.A - np.eye(len(model.A)), model.B])[:p].T
+    audible = mean_square(model.residuals, w) > 1e-3 * variance(change, w)
+    return audible * np.sign(value) * np.maximum(np.abs(value) - 3.0 * error, 0.0)
 
 
 def instrumented(data: Transitions, frame: Frame, present: Model) -> Model | None:

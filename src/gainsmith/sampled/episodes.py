@@ -34,6 +34,7 @@ class Episodes:
     tape: Array
     status: IntArray
     horizon: int
+    ends_at_goal: bool = False
     resets: int = 0
     idle_steps: int = 0
     """Taken by a vector environment's finished members while they wait for the rest."""
@@ -90,19 +91,10 @@ class Episodes:
         """Whether each episode has no future: it was terminated, or escaped."""
         return (self.endings == TERMINATED) | (self.endings == ESCAPED)
 
-    @cached_property
+    @property
     def fell(self) -> BoolArray:
-        """Whether each episode escaped, or was terminated other than at a goal.
-
-        Termination is at a goal if the last step was cheaper than the typical one, or if it was
-        typical and steps cost something, so that the task is to finish soon.
-        """
-        fell = self.endings == ESCAPED
-        for index in np.flatnonzero(self.endings == TERMINATED):
-            costs = self.costs[index, : self.lengths[index]]
-            typical = np.median(costs[:-1]) if len(costs) > 1 else -np.inf
-            fell[index] = costs[-1] > typical or (typical < 0.0 and costs[-1] == typical)
-        return fell
+        """Whether each episode escaped, or was terminated where that is no goal."""
+        return self.endings == ESCAPED if self.ends_at_goal else self.over
 
     @cached_property
     def forfeits(self) -> Array:

@@ -9,10 +9,11 @@ import numpy as np
 from gainsmith.arrays import Array
 from gainsmith.policies.policy import Policy
 from gainsmith.sampled.episodes import NO_GUARD, Guard
+from gainsmith.sampled.frame import Bearings
 from gainsmith.sampled.identify import (
-    Bearings,
     Brief,
     Findings,
+    bearings_after,
     identify,
     is_quiet,
     start_centre,
@@ -114,11 +115,18 @@ class Explorer:
 
     def _refit(self) -> bool:
         """Fit again, and return whether the design has settled."""
-        data, trim = self.data, self.policy.trim
-        setpoint = self.policy.setpoint if self.findings else start_centre(data)
-        bearings = Bearings(setpoint, trim, self._fell)
-        self.findings = identify(data, self.brief, bearings)
-        found = self.findings.design
+        data = self.data
+        bearings = Bearings(start_centre(data), self.policy.trim, self._fell)
+        try:
+            if self.findings is not None:
+                bearings = bearings_after(self.findings.design, self._fell)
+            findings = identify(data, self.brief, bearings)
+        except np.linalg.LinAlgError:  # Degenerate data; more may mend them.
+            return False
+        found = findings.design
+        if not np.isfinite([*found.policy.parameters, *found.policy.centre, *found.P.flat]).all():
+            return False
+        self.findings = findings
         self.policy = found.policy
         self.fitted(self.findings)
         self._guard = _guard(data, found)
@@ -126,7 +134,8 @@ class Explorer:
         earlier = [policy for rows, policy in self._past if rows <= 0.6 * self._rows][-2:]
         self._past.append((self._rows, found.policy))
         held, self._held = self._held or found.model.even, False
-        if not (held and self._rows >= 300 + 2 * len(found.weight) ** 2):
+        rough = 1e-5 < found.cost.unexplained < 1.0  # Two such fits can agree by chance.
+        if not (held and self._rows >= (2000 if rough else 300) + 2 * len(found.weight) ** 2):
             return False
         moment = start_moment(data, found, self.runner.horizon) + 0.01 * np.eye(len(found.P))
         # Once a model's error is curvature and not noise, more data do little for it.
@@ -145,6 +154,9 @@ class Explorer:
             response = F @ response + model.B
         natural = found.frame.input_scale / np.maximum(np.nan_to_num(peak), 1e-12)
         wanted = np.clip(60.0 * natural, 0.1 * self._highest, 5.0 * self._highest)
+        starts = data.observations[data.age == 0]
+        if not np.ptp(starts[:, found.frame.kept], axis=0).any() and self._holds:
+            wanted = np.maximum(wanted, self._highest)  # One fixed start gives no proportion.
         self._highest = np.minimum(self._half_range, wanted)
         self._lowest = np.clip(0.1 * natural, 1e-3 * self._highest, 0.01 * self._highest)
 

@@ -1,12 +1,13 @@
 """Coordinates for fitting: centred on the operating point, scaled, and free of redundancy."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from gainsmith.arrays import Array, IntArray
 from gainsmith.policies.policy import Policy
-from gainsmith.sampled.redundancy import independent
+from gainsmith.sampled.redundancy import clocks, independent
 from gainsmith.sampled.transitions import Transitions
 
 _EARLY = 10  # Scales come from these first steps, which the policy has had no time to quieten.
@@ -17,6 +18,8 @@ class Frame:
     """The kept observations, and the centres and scales of all observations and inputs."""
 
     kept: IntArray
+    free: IntArray
+    """Dropped observations that may count up for ever: clocks, and positions that do not matter."""
     setpoint: Array
     trim: Array
     scale: Array
@@ -63,17 +66,30 @@ class Frame:
         return Policy.affine(gain, trim, centre, len(setpoint), self.limits)
 
 
-def frame_about(data: Transitions, setpoint: Array, trim: Array, limits: Array) -> Frame:
+class Bearings(NamedTuple):
+    """What a fit takes over from the one before.
+
+    The operating point, whether episodes have failed, and the least scale of each observation.
+    """
+
+    setpoint: Array
+    trim: Array
+    fell: bool = False
+    least: Array | float = 0.0
+
+
+def frame_about(data: Transitions, bearings: Bearings, limits: Array) -> Frame:
     """Return a frame about an operating point, brought within the range of the data."""
     seen = np.vstack([data.observations, data.following])
-    setpoint = np.clip(setpoint, seen.min(0), seen.max(0))
-    trim = np.clip(trim, data.actions.min(0), data.actions.max(0))
+    setpoint = np.clip(bearings.setpoint, seen.min(0), seen.max(0))
+    trim = np.clip(bearings.trim, data.actions.min(0), data.actions.max(0))
     early = data.age < _EARLY
     early |= early.sum() < 3 * _EARLY
     scale = _size(seen[np.tile(early, 2)] - setpoint, seen - setpoint)
     input_scale = _size(data.actions[early] - trim, data.actions - trim)
-    kept = independent(data, setpoint, scale)
-    return Frame(kept, setpoint, trim, scale, input_scale, limits, np.ptp(seen, axis=0))
+    scale, free = np.maximum(scale, bearings.least), clocks(data)
+    kept = independent(data, setpoint, scale, free)
+    return Frame(kept, free, setpoint, trim, scale, input_scale, limits, np.ptp(seen, axis=0))
 
 
 def _size(early: Array, everything: Array) -> Array:

@@ -11,7 +11,7 @@ from gainsmith.policies.families import Linear
 from gainsmith.sampled import dynamics, stage_cost
 from gainsmith.sampled.critic import lstdq_backup
 from gainsmith.sampled.dynamics import Model
-from gainsmith.sampled.frame import Frame, frame_about
+from gainsmith.sampled.frame import Bearings, Frame, frame_about
 from gainsmith.sampled.memory import useful_memory
 from gainsmith.sampled.regression import nearness, solve
 from gainsmith.sampled.saturation import tempered
@@ -30,14 +30,6 @@ class Brief:
     horizon: int
     weight: Array | None = None
     lstdq: bool = False
-
-
-class Bearings(NamedTuple):
-    """The operating point to fit about, and whether episodes have failed."""
-
-    setpoint: Array
-    trim: Array
-    fell: bool
 
 
 class Findings(NamedTuple):
@@ -75,9 +67,38 @@ def is_quiet(data: Transitions, found: Design) -> bool:
 
 def identify(data: Transitions, brief: Brief, bearings: Bearings) -> Findings:
     """Fit about an operating point, and design."""
-    setpoint, trim = bearings[:2]
-    frame = frame_about(data, setpoint, trim, brief.limits)
-    origin = np.append(frame.seen(0.0 * setpoint), frame.applied(0.0 * trim))
+    findings = _in_frame(data, brief, bearings, frame_about(data, bearings, brief.limits))
+    found, frame = findings.design, findings.design.frame
+    loose = found.unseen & (np.abs(found.model.A.diagonal()[: len(frame.kept)] - 1.0) < 1e-3)
+    if not loose.any() or loose.all():
+        return findings
+    # Holding an integrator that the cost ignores would forbid any speed that the cost wants.
+    frame = replace(frame, kept=frame.kept[~loose], free=np.append(frame.free, frame.kept[loose]))
+    freed = _in_frame(data, brief, bearings, frame)
+    saving = found.resting_cost - freed.design.resting_cost
+    return freed if saving > 0.2 * data.costs[~data.terminal].std() else findings
+
+
+def bearings_after(found: Design, fell: bool) -> Bearings:
+    """Return what the next fit should start from.
+
+    A state that always resets to one value barely moves in the first steps. Scaled by that, it
+    would be held so tightly that it never moved more; so its scale is what the inputs could do.
+    """
+    frame, model, least = found.frame, found.model, np.zeros(len(found.frame.scale))
+    step, reach = model.A / max(1.0, np.abs(np.linalg.eigvals(model.A)).max()), model.B @ model.B.T
+    for _ in range(5):
+        reach, step = reach + step @ reach @ step.T, step @ step
+    least[frame.kept] = (
+        0.05 * frame.scale[frame.kept] * np.sqrt(reach.diagonal()[: len(frame.kept)])
+    )
+    return Bearings(
+        found.policy.setpoint, found.policy.trim, fell, np.nan_to_num(least, posinf=0.0)
+    )
+
+
+def _in_frame(data: Transitions, brief: Brief, bearings: Bearings, frame: Frame) -> Findings:
+    origin = np.append(frame.seen(0.0 * frame.setpoint), frame.applied(0.0 * frame.trim))
     inside = not brief.family.offset or np.abs(origin).max() < 3.0
     rest = origin if inside else None
 
@@ -106,13 +127,15 @@ def identify(data: Transitions, brief: Brief, bearings: Bearings) -> Findings:
 
 def identify_log(data: Transitions, brief: Brief) -> Findings:
     """Fit again and again, so that the operating point can move to where the cost is least."""
-    bearings = Bearings(np.median(data.observations, 0), np.median(data.actions, 0), False)
+    bearings = Bearings(
+        np.median(data.observations, 0), np.median(data.actions, 0), bool(data.terminal.any())
+    )
     for _ in range(4):
-        findings = identify(data, brief, bearings._replace(fell=bool(data.terminal.any())))
+        findings = identify(data, brief, bearings)
         policy, model = findings.design.policy, findings.design.model
-        bearings = bearings._replace(setpoint=policy.setpoint, trim=policy.trim)
+        bearings = bearings_after(findings.design, bearings.fell)
     (count, size), m = model.signals.shape, len(policy.trim)
-    if count <= size:
+    if count <= size or not np.isfinite(policy.parameters).all():
         raise InputError(f"the log has {count} usable steps; expected more than {size}")
     past = np.hstack([model.signals[:, :-m], np.ones((count, 1))])
     actions, ones = model.signals[:, -m:], np.ones(count)

@@ -78,6 +78,12 @@ class Recipe:
 
 
 @entry
+def normals(rng: np.random.Generator, shape: tuple[int, int, int]) -> Array:
+    """Return standard normal draws. Compiled, the same generator is three times as fast."""
+    return rng.standard_normal(shape)
+
+
+@entry
 def _accumulate(
     features: Array,
     kicks: Array,

@@ -10,12 +10,20 @@ _MAX_STEPS = 400
 _MAX_CURVED = 20  # Observations, beyond which only linear relations are looked for.
 
 
-def independent(data: Transitions, setpoint: Array, scale: Array) -> IntArray:
+def clocks(data: Transitions) -> IntArray:
+    """Return the observations that change by the same amount at every step."""
+    change = data.following - data.observations
+    steady = np.ptp(change, axis=0) < 1e-3 * np.abs(change.mean(0))
+    return np.flatnonzero(steady & (len(change) > 8))
+
+
+def independent(data: Transitions, setpoint: Array, scale: Array, without: IntArray) -> IntArray:
     """Return observations of which none is constant, or a function of the others."""
     stride = 1 + len(data.age) // _MAX_STEPS
     seen = np.vstack([data.observations[::stride], data.following[::stride]])
     distinct = len(np.unique(seen @ (1.0 / scale)))
     varying = np.ptp(seen, axis=0) > 1e-12 * np.abs(seen).max(0)
+    varying[without] = False
     kept = _without_cosines(np.flatnonzero(varying).tolist(), seen, setpoint)
     rows = (seen - setpoint) / scale
     weights = nearness(rows[:, kept], 0.3)

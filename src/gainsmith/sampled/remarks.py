@@ -11,7 +11,10 @@ from gainsmith.sampled.synthesis import LAST_SHIFT, Design
 def remarks(found: Design) -> tuple[str, ...]:
     """Return a remark on each way in which a design is not plain LQR on the observations."""
     model, cost, frame, notes = found.model, found.cost, found.frame, []
-    if len(dropped := np.setdiff1d(np.arange(len(frame.scale)), frame.kept)):
+    if len(frame.free):
+        names = name_signals("observation", frame.free.tolist(), None)
+        notes.append(f"{names} may count up for ever at no cost, and got no gain")
+    if len(dropped := np.setdiff1d(np.arange(len(frame.scale)), [*frame.kept, *frame.free])):
         names = name_signals("observation", dropped.tolist(), None)
         notes.append(f"{names} added nothing to the others, and got no gain")
     if model.memory:
@@ -27,6 +30,8 @@ def remarks(found: Design) -> tuple[str, ...]:
         notes.append("no quadratic fits the cost, so the critic regulated with a surrogate")
     elif cost.reshaped or cost.unexplained > 1e3 * EXACT:
         notes.append("the cost is noisy or not quadratic, so the critic used a local fit")
+    if (np.abs(found.state[: len(frame.kept)]) > 1.0).any():
+        notes.append("the set point was still moving, or lies beyond the data; more steps may help")
     if found.tempered:
         notes.append("the gain was tempered to suit the limits")
     if found.shift > 2.0 * LAST_SHIFT:

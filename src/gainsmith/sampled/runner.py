@@ -42,6 +42,7 @@ class Runner:
     rng: np.random.Generator
     declared_horizon: int | None
     stage_cost: Callable[[Array, Array], Array] | None = None
+    ends_at_goal: bool = False
     limit: Callable[["Runner"], float] = lambda runner: math.inf
     after_batch: Callable[[], None] = lambda: None
     steps: int = 0
@@ -111,7 +112,7 @@ class Runner:
         status[:, CAP] = caps
         variants = policy.parameters[None] if parameters is None else parameters
         guard = Guard(np.ascontiguousarray(guard.root), float(guard.floor))
-        episodes = Episodes(policy, variants, guard, tape, status, self.horizon)
+        episodes = Episodes(policy, variants, guard, tape, status, self.horizon, self.ends_at_goal)
         if noise is not None:
             episodes.noise[:] = noise
         allowance = int(min(max(self.left, 0), 2**62))

@@ -1,6 +1,7 @@
 """Safe policy gradient on a simulator: sample until a step is sure to help, then take it."""
 
 import contextlib
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,11 +12,11 @@ import numpy as np
 from gainsmith.arrays import Array
 from gainsmith.errors import InputError
 from gainsmith.optim.descent import descend
-from gainsmith.optim.guarantees import CLIP, Setting, bernstein_error
+from gainsmith.optim.guarantees import CLIP, Setting, bernstein_error, chebyshev_size
 from gainsmith.optim.protocols import Method
 from gainsmith.optim.safe import Corollary44, Guaranteed, Proposal, Rule, Slope, deferred
 from gainsmith.policies.policy import Policy
-from gainsmith.sampled.moments import Moments, Recipe
+from gainsmith.sampled.moments import Moments, Recipe, normals
 from gainsmith.sampled.runner import OutOfSteps, Runner
 
 SAMPLES = ("auto", "bernstein", "proven", "lemma-5.5", "lemma-5.3")
@@ -53,6 +54,7 @@ class Sampler:
         self.runner, self.template, self.plan, self.episodes = runner, policy, plan, 0
         setting, self.shape = plan.setting, (policy.form.inputs, policy.form.signals + plan.offset)
         self.rng = np.random.Generator(np.random.SFC64(runner.seed()))  # The fastest of NumPy's.
+        self._latest: Array | None = None
         centred, self.sizes = plan.samples == "auto", setting.sizes(self.shape[1])
         self.scales = setting.scale(centred) * self.sizes / setting.M
         self.recipe = Recipe(
@@ -85,7 +87,7 @@ class Sampler:
         runner, sigma = self.runner, self.plan.setting.sigma
         while (missing := count - moments.count) > 0:
             size = runner.whole(min(missing, max(1, _CHUNK_STEPS // runner.horizon)))
-            kicks = self.rng.standard_normal((runner.horizon, self.shape[0], size))
+            kicks = normals(self.rng, (runner.horizon, self.shape[0], size))
             features, costs = runner.columns(policy, kicks, sigma, self.plan.offset)
             moments.add((features, costs), kicks, self.recipe)
             self._check(moments.extremes)
@@ -93,7 +95,7 @@ class Sampler:
 
     def _check(self, extremes: Array) -> None:
         (low, high), slack = self.plan.setting.reward, 1e-6 * self.plan.setting.span
-        for reward in -extremes[:2]:
+        for reward in (-extremes[:2]).tolist():
             if not low - slack <= reward <= high + slack:
                 early = "; steps after an episode's end count as 0" * (reward == 0.0)
                 raise InputError(
@@ -109,12 +111,20 @@ class Sampler:
     def slope(self, point: _Unmeasured, update: int) -> Slope | None:
         """Sample until the rule is ready. Each look has its own share of the chance of failure."""
         plan, policy, moments = self.plan, self.policy(point.parameters), Moments.empty(*self.shape)
-        count, look = plan.batch or _MINI_BATCH, 1
-        if not plan.batch and plan.samples != "bernstein":
-            count = max(count, int(0.8 * self.episodes))
-        while count <= max(MAX_EPISODES, plan.batch or 0):
-            features = self.sample(policy, moments, count)
+        for look in itertools.count(1):
             delta = plan.delta / (update * (update + 1) * (1 if plan.batch else look * (look + 1)))
+            if plan.batch:
+                count = plan.batch
+            elif plan.samples == "bernstein":
+                count = moments.count + _MINI_BATCH
+            elif plan.samples == "auto":
+                count = max(_MINI_BATCH, int(0.8 * self.episodes), int(1.25 * moments.count))
+            else:  # Chebyshev's bound needs fresh episodes, whose number is fixed beforehand.
+                count, moments = self._chebyshev_count(policy, delta), Moments.empty(*self.shape)
+            if count > max(MAX_EPISODES, plan.batch or 0):
+                break
+            features = self.sample(policy, moments, count)
+            self._latest = moments.mean
             slope = Slope(moments.mean, self._error(moments, delta), point.parameters, update)
             if plan.batch or plan.rule.ready(slope):
                 self.episodes = moments.count
@@ -123,9 +133,17 @@ class Sampler:
                     moment = np.einsum("t,tie,tje->ij", weights / weights.sum(), sizes, sizes)
                     return slope._replace(moment=moment / features.shape[2])
                 return slope
-            more = _MINI_BATCH if plan.samples == "bernstein" else moments.count // 4
-            count, look = moments.count + more, look + 1
         return None
+
+    def _chebyshev_count(self, policy: Policy, delta: float) -> int:
+        """Return the episodes for errors of about a quarter of the latest gradient."""
+        if self._latest is None:
+            self.sample(policy, pilot := Moments.empty(*self.shape), 10 * _MINI_BATCH)
+            self._latest = pilot.mean
+        size, error = len(self._latest), 0.25 * float(np.linalg.norm(self._latest)) + 1e-100
+        return chebyshev_size(
+            self.plan.setting.variance(self.plan.samples) * size, error, delta / size
+        )
 
     def _error(self, moments: Moments, delta: float) -> Array:
         plan, scales = self.plan, np.tile(self.scales, self.shape[0])

@@ -8,6 +8,7 @@ from gainsmith.arrays import Array
 
 _DRAWS = 200
 _LAGS = 3
+_BLOCKS = 5  # In half an episode.
 _MAX_COLUMNS = 40
 
 
@@ -16,6 +17,7 @@ class Trend(Enum):
 
     SETTLES = "settles"
     GROWS = "grows"
+    STRAYS = "ends far from its set point, at a higher cost than it began"
     UNCLEAR = "neither clearly settles nor clearly grows"
 
 
@@ -33,14 +35,35 @@ def trend(seen: Array, costs: Array) -> Trend:
         return Trend.GROWS
     if np.ptp(late, axis=1).max() < 1e-7:
         return Trend.SETTLES
-    low, high = _radius(late)
+    low, high, exact = _radius(late, _LAGS)
     if low > 1.0 + 1e-6:
         return Trend.GROWS
-    if high < 1.0 - 1e-6 or np.ptp(late[:, half // 2 :], axis=1).max() < 1e-5:
+    if (exact and high < 1.0 - 1e-6) or np.ptp(late[:, half // 2 :], axis=1).max() < 1e-5:
         return Trend.SETTLES
-    if not _drifts(late, rising=False).any() and _radius(seen)[1] < 1.0 - 1e-6:
+    if _drifts(late, rising=False).any() or min(high, _radius(seen, _LAGS)[1]) >= 1.0 - 1e-6:
+        return Trend.UNCLEAR
+    # Sensor noise makes a fit look stable. Means over blocks of time are nearly free of it.
+    block = max(half // _BLOCKS, 1)
+    means = seen[:, seen.shape[1] % block :].reshape(len(seen), -1, block, seen.shape[2]).mean(2)
+    coarse = [_radius(part, 1, 1.5) for part in (means[:, means.shape[1] // 2 :], means)]
+    if coarse[0][0] < 1.0 and min(x[1] for x in coarse) < 1.0:
         return Trend.SETTLES
     return Trend.UNCLEAR
+
+
+def strays(seen: Array, setpoint: Array) -> bool:
+    """Return whether most episodes end further from a set point than they begin, noise aside."""
+    errors = seen - setpoint
+    late, begun = errors[:, -max(seen.shape[1] // 4, 3) :], np.abs(errors[:, 0]).max(0)
+    far = (
+        np.sqrt((late**2).mean(1)) > np.quantile(np.abs(errors[:, 0]), 0.75, axis=0) + 1e-9 * begun
+    )
+    steps = np.diff(late, axis=1)
+    smooth = ((steps[:, 1:] * steps[:, :-1]).sum(1) >= 0.5 * (steps**2).sum(1)).all(
+        1, keepdims=True
+    )
+    biased = np.abs(late.mean(1)) > 5.0 * late.std(1)
+    return bool((far & (smooth | biased)).any(1).mean() > 0.6)
 
 
 def _explodes(costs: Array) -> bool:
@@ -66,14 +89,19 @@ def _drifts(values: Array, rising: bool) -> Array:
     return (smooth & onward & ((rise > 0.0) | (not rising))).reshape(count, width).any(1) * 1.0
 
 
-def _radius(seen: Array) -> tuple[float, float]:
-    """Return an interval for the spectral radius of the recurrence that the episodes follow."""
+def _radius(seen: Array, most_lags: int, margin: float = 3.0) -> tuple[float, float, bool]:
+    """Return an interval for the spectral radius of the recurrence that the episodes follow.
+
+    The last value says whether they follow it exactly.
+    """
     count, length, _ = seen.shape
     moving = np.ptp(seen, axis=1).max(0) > 1e-7
+    if not moving.any():
+        return 0.0, 0.0, True
     fixed = np.column_stack([np.ones(count), seen[:, 0, ~moving]])
     seen, width = seen[:, :, moving], int(moving.sum())
     lags = int(
-        max(1, min(_LAGS, count * length // (12 * width), _MAX_COLUMNS // width, length // 4))
+        max(1, min(most_lags, count * length // (12 * width), _MAX_COLUMNS // width, length // 4))
     )
     stack = np.concatenate([seen[:, lag : length - lags + lag + 1] for lag in range(lags)], axis=2)
     steps = stack.shape[1] - 1
@@ -90,14 +118,14 @@ def _radius(seen: Array) -> tuple[float, float]:
         now, then = now[:, kept], then @ axes[kept].T / sizes[kept]
         loop = now.T @ then
         residuals, spare = then - now @ loop, len(now) - len(loop) - basis.shape[1]
-        if spare > 2 and np.linalg.norm(residuals * sizes[kept]) < 1e-4 * sizes[0]:
+        if exact := bool(spare > 2 and np.linalg.norm(residuals * sizes[kept]) < 1e-4 * sizes[0]):
             break
     if spare < 3 or not len(loop):
-        return 0.0, np.inf
+        return 0.0, np.inf, False
     noise = np.linalg.qr(residuals, "r") / np.sqrt(spare)
     draws = np.random.default_rng(0).standard_normal(
         (_DRAWS if len(loop) < 20 else 40, *loop.shape)
     )
     radii = np.abs(np.linalg.eigvals(loop + draws @ noise)).max(1)
     own, spread = float(np.abs(np.linalg.eigvals(loop)).max()), float(radii.std())
-    return own - 3.0 * spread, float(radii.mean()) + 3.0 * spread
+    return own - margin * spread, float(radii.mean()) + margin * spread, exact

@@ -17,7 +17,7 @@ from gainsmith.sampled.sources import MAX_SIGNALS, Spaces
 MAX_MEMORY, MAX_HIDDEN, MAX_PARAMETERS = 32, 256, 2000
 
 
-def blank(family: Mean, spaces: Spaces, start: ArrayLike | None, seen: Array) -> Policy:
+def blank(family: Mean, spaces: Spaces, start: ArrayLike | Policy | None, seen: Array) -> Policy:
     """Return the family's policy with the gain `start`, or zero. `seen` is any observation."""
     p, m, (low, high) = spaces.observations, spaces.inputs, spaces.limits
     form, features, trim = Form(p, m, p), None, np.zeros(m)
@@ -34,6 +34,11 @@ def blank(family: Mean, spaces: Spaces, start: ArrayLike | None, seen: Array) ->
             raise InputError(f"the features are {features!r:.60}; expected a function")
         size = real_array("the features", features(seen.copy())).size
         form = Form(p, m, count("the number of features", size, 1, MAX_SIGNALS), GIVEN)
+    if isinstance(start, Policy):
+        any_memory = isinstance(family, Linear) and family.memory is None
+        if start.form != (form._replace(signals=start.form.signals) if any_memory else form):
+            raise InputError("start is a policy of another kind or size; give the same policy=")
+        return replace(start, limits=spaces.limits, features=features, covariance=None, shapes=None)
     if has_offset(family):  # With zero at or beyond a limit, half of all noise would be clipped.
         outside, bounded = (low >= 0.0) | (high <= 0.0), np.isfinite(high - low)
         middle = np.add(low, high, out=2.0 * np.clip(trim, low, high), where=bounded) / 2.0
@@ -72,15 +77,16 @@ def centred(policy: Policy, setpoint: Array) -> Policy:
 def searched_from(
     policy: Policy, offset: bool, signals: Array, root: Array, rng: np.random.Generator
 ) -> Searched:
-    """Return what to search, given typical signals and noise. A hidden layer is drawn afresh."""
+    """Return what to search, given typical signals and noise. A blank hidden layer is drawn."""
     policy = replace(policy, parameters=policy.parameters.copy())
     size, noise = np.sqrt((signals**2).mean(0)), np.linalg.norm(root, axis=1)
     size = np.where(size > 1e-9 * size.max(), size, size.max() or 1.0)
     _, _, W1, b1, _ = policy.layers()
-    W1[:], b1[:] = (
-        rng.normal(size=W1.shape) / size / np.sqrt(len(size)),
-        rng.normal(0, 0.5, len(b1)),
-    )
+    if not W1.any():
+        W1[:], b1[:] = (
+            rng.normal(size=W1.shape) / size / np.sqrt(len(size)),
+            rng.normal(0, 0.5, len(b1)),
+        )
     units = replace(policy, parameters=np.ones(len(policy.parameters)))
     K, trim, W1, _, W2 = units.layers()
     K[:], trim[:], W1[:], W2[:] = noise[:, None] / size, noise * offset, 1.0 / size, noise[:, None]

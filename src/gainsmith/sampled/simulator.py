@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numba import njit
+from numba.core.errors import TypingError
 from numba.extending import is_jitted
 from numpy.typing import ArrayLike
 
@@ -112,7 +113,13 @@ class Simulator:
             lift = stepping.no_features if features is None else _compiled_features(features)
             self._players[features] = _compiled_player(*self._adapters(_inline), lift)
         arguments = *episodes.arguments(), episodes.tape, episodes.status, allowance
-        self._players[features](*generators(seed), *arguments)
+        try:
+            self._players[features](*generators(seed), *arguments)
+        except TypingError as error:
+            raise InputError(
+                "Numba cannot compile the functions together: reset and step must give states of "
+                "one type, such as float64 vectors, and step a scalar cost"
+            ) from error
 
     def _adapters(self, compiled: Any) -> tuple[Any, Any]:
         """Return the functions in the form that `stepping.play` takes."""

@@ -34,6 +34,8 @@ class Quadratic(NamedTuple):
     """Whether it fits a monotone function of the cost, not the cost itself."""
     lowest: float = -math.inf
     """A value below which the fit is not to be believed."""
+    concave: bool = False
+    """Whether the costs are exactly a quadratic with a maximum and no minimum."""
 
     @property
     def exact(self) -> bool:
@@ -88,6 +90,9 @@ def _simplest(
             found = solve(X, targets, weights)
             shares = mean_square(targets - X @ found, weights) / variance(targets, weights)
             shares = np.nan_to_num(shares, nan=1.0) * (count / (count - terms)) ** 2
+            # A plane has no minimum, so however well it fits, it is not the whole cost.
+            bends, slopes = (np.abs(x).max(0) for x in np.split(found[:-1], [-width]))
+            shares += 1e-3 * (bends < 1e-7 * slopes)
             choice = int(np.argmin(np.append(shares[0] / 4.0, shares[1:] + EXACT)))
             if shares[choice] < 0.7 * (best.unexplained if best else 1.0):
                 least, usual = np.quantile(targets[:, choice], [0.0, 0.5])
@@ -95,8 +100,17 @@ def _simplest(
                 form = _form(found[:, choice], view, curved is products)
                 best = Quadratic(form, float(shares[choice]), choice > 0, lowest)
                 if best.unexplained < EXACT:
+                    curvature, spread = found[: -width - 1, choice], targets[:, choice].std()
+                    if not choice and len(values) >= 50 and _is_concave(curvature, width, spread):
+                        return best._replace(unexplained=1e-4, concave=True)
                     return best
     return best
+
+
+def _is_concave(coefficients: Array, width: int, spread: float) -> bool:
+    full = len(coefficients) > width
+    values = np.linalg.eigvalsh(quadratic_form(coefficients, width)) if full else coefficients
+    return bool(values.min() < -1e-3 * spread and values.max() < -1e-4 * values.min())
 
 
 def _reshapings(costs: Array) -> Array:

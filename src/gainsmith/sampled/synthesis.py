@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
-from gainsmith.arrays import Array
+from gainsmith.arrays import Array, BoolArray
 from gainsmith.exact import fused
 from gainsmith.optim.schedule import discount_of
 from gainsmith.policies.policy import Policy
@@ -19,7 +19,7 @@ from gainsmith.sampled.stage_cost import EXACT, Quadratic
 
 LAST_SHIFT = 5e-7
 """A trace of discount stays, so that a goal that never moves does not cost without end."""
-_SHARES = np.append(0.0, np.geomspace(1e-6, 1.0, 140))
+_SHARES = np.append(0.0, np.geomspace(1e-12, 1.0, 280))
 _SHIFTS = (LAST_SHIFT, 1e-4, 1e-3, 1e-2, 0.05, 0.2, 1.0, 5.0, 25.0)
 
 
@@ -39,6 +39,8 @@ class Design:
     state: Array
     action: Array
     trail: Array
+    unseen: BoolArray
+    """Which kept observations the cost ignores."""
     tempered: bool = False
     """Whether the gain was changed to suit the limits."""
 
@@ -51,6 +53,12 @@ class Design:
     def policy(self) -> Policy:
         """The law in the simulator's units."""
         return self.frame.policy(self.K, self.state, self.action)
+
+    @property
+    def resting_cost(self) -> float:
+        """The fitted cost of a step at the set point."""
+        point = np.concatenate([self.state, self.action, [1.0]])
+        return float(point @ self.cost.form @ point)
 
     @property
     def G(self) -> Array:
@@ -113,20 +121,29 @@ def design(frame: Frame, model: Model, cost: Quadratic, anchor: Array, fell: boo
     own = np.append(np.arange(p), n + np.arange(m))
     held = model.at_rest(np.eye(p), np.zeros((p, m)))  # Each observation, away but still.
     sizes = np.append(((held @ form[:n, :n]) * held).sum(1), form.diagonal()[n:-1])
-    typical = max(sizes.sum(), 1e-6 * np.trace(form[:-1, :-1])) or 1.0
+    typical = max(sizes.sum(), 1e-6 * np.abs(form[:-1]).sum()) or 1.0
     added = np.zeros(n + m)
     added[own] = typical / len(own) * min(cost.unexplained, 1.0)
     added[n:] *= 10.0 if cost.unexplained >= 1.0 else 1.0
     if cost.unexplained >= EXACT:  # A rough fit cannot tell a small weight from none.
         added[:p] = np.maximum(added[:p], 0.01 * sizes[:p].mean())
     faint = (1e-5 if cost.unexplained < EXACT else 1e-3) * sizes[:p].sum()
-    unseen = (sizes[:p] < faint) & (_mean_ahead(model, form[:n, :n], held) < faint)
+    sloped = np.abs(held @ form[-1, :n]) > 0.01 * np.sqrt(typical * abs(form[-1, -1])) * np.sqrt(
+        faint / typical
+    )
+    unseen = (
+        ~(sloped & (cost.unexplained < EXACT))
+        & (sizes[:p] < faint)
+        & (_mean_ahead(model, form[:n, :n], held) < faint)
+    )
     added[:p] += typical * unseen * (0.03 if fell else 1e-3)
     added[own] += typical * np.where(sizes < 1e-8 * typical, 1e-8, 0.0)
     weight, slope = form[:-1, :-1] + np.diag(added + 1e-12 * typical), form[-1, :-1].copy()
     slope[own] -= added[own] * anchor
-    found = _affine(frame, model, cost, weight, slope)
-    if cost.unexplained < EXACT or cost.unexplained >= 1.0:
+    found = replace(_affine(frame, model, cost, weight, slope), unseen=unseen)
+    exact = cost.unexplained < EXACT
+    believed = exact and (cost.lowest < 0.0 or found.resting_cost >= -1e-3 * form[-1, -1])
+    if believed or cost.unexplained >= 1.0:
         return found
     # A rough fit holds only near the data, so the set point moves a limited way, and no further
     # than to where the fit promises an incredibly low cost.
@@ -136,7 +153,7 @@ def design(frame: Frame, model: Model, cost: Quadratic, anchor: Array, fell: boo
     path = ends[0] + _SHARES[:, None] * (ends[1] - ends[0])
     promised = ((path @ form) * path).sum(1)
     within = np.abs(path - path[0])[:, :p] <= np.maximum(frame.span / frame.scale, 3.0)[frame.kept]
-    credible = within.all(1) & (promised >= min(cost.lowest, promised[0]))
+    credible = (within.all(1) | exact) & (promised >= min(cost.lowest, promised[0]))
     point, onward = path[np.logical_and.accumulate(credible).sum() - 1], ends[1] - ends[0]
     if not credible.all():  # The slope that is left, as of an absolute value, stands for curvature.
         onward /= np.linalg.norm(onward[:p]) + 1e-300
@@ -163,7 +180,9 @@ def _affine(frame: Frame, model: Model, cost: Quadratic, weight: Array, slope: A
     G = weight[n:, n:] + discount * B.T @ P @ B
     lead = -_solve(G, slope[n:] + B.T @ (pushed + discount * pull), 1e-14)
     state = _solve(np.eye(n) - F, model.drift + B @ lead, 1e-7)
-    return Design(frame, model, cost, weight, K, P, state, lead - K @ state, trail)
+    return Design(
+        frame, model, cost, weight, K, P, state, lead - K @ state, trail, np.zeros(0, bool)
+    )
 
 
 def _solve(matrix: Array, vector: Array, cutoff: float) -> Array:

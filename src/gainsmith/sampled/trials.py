@@ -53,8 +53,7 @@ class Shortcut(NamedTuple):
         gains = episodes.parameters[:, :n].reshape(-1, *episodes.policy.K.shape)
         P = found.costs_to_go(gains, found.cost.form[:-1, :-1])
         costs = np.nan_to_num((last[:, None] @ P @ last[..., None]).ravel(), nan=math.inf)
-        rest = np.concatenate([found.state, found.action, [1.0]])
-        return np.minimum(costs, 100.0 * self.level) + steps * (rest @ found.cost.form @ rest)
+        return np.minimum(costs, 100.0 * self.level) + steps * found.resting_cost
 
 
 @dataclass(frozen=True)

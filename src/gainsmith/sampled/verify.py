@@ -9,7 +9,7 @@ from scipy import special
 from gainsmith.policies.policy import Policy
 from gainsmith.sampled.episodes import Episodes
 from gainsmith.sampled.runner import OutOfSteps, Runner
-from gainsmith.sampled.settling import Trend, trend
+from gainsmith.sampled.settling import Trend, strays, trend
 from gainsmith.sampled.stepping import TERMINATED
 
 LEAST, USUAL, MOST = 3, 20, 80
@@ -48,10 +48,15 @@ def reserve(runner: Runner, budget: float) -> float:
     return steps if steps + _LEAST_LEARNING <= budget else 0
 
 
-def verify(
-    runner: Runner, policy: Policy
-) -> tuple[Verification | None, str | None, tuple[str, ...]]:
-    """Return what was measured; why the policy fails, if it does; and any remark."""
+class Aim(NamedTuple):
+    """What a policy is meant to do: hold its set point or not, and let these observations run."""
+
+    regulates: bool = False
+    free: tuple[int, ...] = ()
+
+
+def verify(runner: Runner, policy: Policy, aim: Aim) -> tuple[Verification | None, str | None]:
+    """Return what was measured, and why the policy fails, if it does."""
     batches: list[Episodes] = []
     verdict, wanted = Trend.UNCLEAR, USUAL
     while verdict is Trend.UNCLEAR and wanted <= MOST and not any(x.fell.any() for x in batches):
@@ -59,36 +64,32 @@ def verify(
         _play(runner, policy, wanted, batches)
         if sum(len(x.tape) for x in batches) < LEAST or len(batches) == before:
             break
-        verdict, wanted = _trend(batches), 2 * wanted
+        verdict, wanted = _trend(batches, aim), 2 * wanted
     report = _measured(batches) if batches else None
-    return report, _fault(runner, report, verdict), _remarks(batches) if batches else ()
-
-
-def _remarks(batches: list[Episodes]) -> tuple[str, ...]:
-    first = np.concatenate([x.costs[:, 0] for x in batches])
-    last = np.concatenate([x.costs[np.arange(len(x.tape)), x.lengths - 1] for x in batches])
-    if not np.ptp(first) or np.mean(last > np.median(first)) < 0.7:
-        return ()
-    return (
-        f"steps cost more as episodes end ({np.median(last):.3g}) than as they begin "
-        f"({np.median(first):.3g}); if the task is far from linear, try policy='network'",
-    )
+    if report is not None and report.falls:
+        fault = f"{report.falls} of {report.episodes} fresh episodes"
+        if any((x.endings == TERMINATED).any() for x in batches) and not runner.ends_at_goal:
+            return report, f"{fault} were terminated; if that is success, pass termination='goal'"
+        return report, f"{fault} diverged"
+    return report, _fault(runner, report, verdict)
 
 
 def _fault(runner: Runner, report: Verification | None, verdict: Trend) -> str | None:
-    if report is not None and report.falls:
-        return f"{report.falls} of {report.episodes} fresh episodes failed or diverged"
     if report is None or report.episodes < LEAST:
-        steps = runner.whole(LEAST) * runner.horizon
-        price = f"{steps:,} steps" if runner.knows_horizon else f"up to {steps:,} steps"
+        count, advice = runner.whole(LEAST), ""
+        price = f"{count * runner.horizon:,} steps for {count} full episodes"
+        if not runner.knows_horizon:
+            price, advice = f"up to {price}", "give horizon, "
         return (
-            f"the budget cannot pay for the check, which takes {price} for {LEAST} full episodes; "
-            "raise the budget, or pass verify=False"
+            f"the budget cannot pay for the check, which takes {price}; "
+            f"{advice}raise the budget, or pass verify=False"
         )
-    if verdict is not Trend.SETTLES:
-        advice = "; more budget, or longer episodes, may tell" * (verdict is Trend.UNCLEAR)
-        return f"in {report.episodes} fresh episodes the loop {verdict.value}{advice}"
-    return None
+    advice = {
+        Trend.UNCLEAR: "; more budget, or longer episodes, may tell",
+        Trend.STRAYS: "; if the task is far from linear, try policy='network'",
+    }.get(verdict, "")
+    fault = f"in {report.episodes} fresh episodes the loop {verdict.value}{advice}"
+    return None if verdict is Trend.SETTLES else fault
 
 
 def _play(runner: Runner, policy: Policy, wanted: int, batches: list[Episodes]) -> None:
@@ -105,7 +106,7 @@ def _play(runner: Runner, policy: Policy, wanted: int, batches: list[Episodes]) 
             return
 
 
-def _trend(batches: list[Episodes]) -> Trend:
+def _trend(batches: list[Episodes], aim: Aim) -> Trend:
     """Judge the episodes that ran their course. Any that reached a goal have nothing to show."""
     rows = [(x, i) for x in batches for i in np.flatnonzero(x.endings != TERMINATED)]
     if not rows:
@@ -113,7 +114,15 @@ def _trend(batches: list[Episodes]) -> Trend:
     length = min(int(x.lengths[i]) for x, i in rows)
     seen = np.array([x.observations[i, x.lengths[i] - length :][: length + 1] for x, i in rows])
     costs = np.array([x.costs[i, x.lengths[i] - length :][:length] for x, i in rows])
-    return trend(seen, costs)
+    if aim.free:  # They may count up, but no faster and faster.
+        seen[:, 1:, aim.free] = np.diff(seen[:, :, aim.free], axis=1)
+        seen[:, 0, aim.free] = seen[:, 1, aim.free]
+    verdict, held = trend(seen, costs), np.setdiff1d(np.arange(seen.shape[2]), aim.free)
+    dearer = np.mean(costs[:, -max(length // 4, 1) :].mean(1) > np.median(costs[:, 0])) > 0.6
+    judged = aim.regulates and dearer and verdict is not Trend.GROWS
+    if judged and strays(seen[:, :, held], batches[0].policy.setpoint[held]):
+        return Trend.STRAYS
+    return verdict
 
 
 def _measured(batches: list[Episodes]) -> Verification:

@@ -1,0 +1,39 @@
+"""Matplotlib, loaded on first use, in a style that survives greyscale."""
+
+from typing import Any
+
+from gainsmith.errors import InputError
+
+_COLOURS = ("#000000", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#7f7f7f", "#e69f00")
+_DASHES = ("-", "--", "-.", ":", (0, (6, 1, 1, 1, 1, 1)), (0, (1, 3)), (0, (8, 3)))
+_MARKERS = "os^DvPX"
+
+
+def panels(rows: int, columns: int, figure: Any = None) -> tuple[Any, list[Any]]:
+    """Return a figure and its axes. One made here is unknown to pyplot, and needs no screen."""
+    try:
+        from cycler import cycler
+        from matplotlib.figure import Figure
+    except ImportError:
+        raise InputError(
+            "Matplotlib is not installed; add it with `pip install matplotlib`, or the `plot` extra"
+        ) from None
+    figure = figure or Figure()
+    figure.set(size_inches=(4.6 * columns, 3.6 * rows), layout_engine="constrained")
+    axes = list(figure.subplots(rows, columns, squeeze=False).flat)
+    for panel in axes:
+        panel.set_prop_cycle(cycler(color=_COLOURS, linestyle=_DASHES))
+        panel.grid(alpha=0.25)
+    return figure, axes
+
+
+def marker(index: int) -> dict[str, Any]:
+    """Return the keywords of a marker that tells this line from the others."""
+    return {"marker": _MARKERS[index % len(_MARKERS)], "markersize": 4.5}
+
+
+def label(panel: Any, title: str, x: str, y: str, **scales: Any) -> None:
+    """Name a panel and its axes, and give it a legend if it has named lines."""
+    panel.set(title=title, xlabel=x, ylabel=y, **scales)
+    if panel.get_legend_handles_labels()[0]:
+        panel.legend(fontsize="small")
