@@ -20,6 +20,7 @@ benchmark: .venv/benchmark.stamp
 	$(BIN)/python benchmarks/structured.py
 	$(BIN)/python benchmarks/learning.py
 	$(BIN)/python benchmarks/safe_steps.py
+	$(BIN)/python benchmarks/margins.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -181,12 +181,12 @@ def varied():
 
 def swing_up():
     measure.header("Annealing", "Mean return, by seed", "Steps, by seed")
-    for anneal in (True, False):
+    for name, anneal in (("default", None), ("on", True), ("off", False)):
         settings = {"policy": "network", "budget": 500_000, "anneal": anneal, "verify": False}
         runs = [gs.learn("Pendulum-v1", seed=seed, **settings) for seed in range(5)]
         returns = (f"{mean_return('Pendulum-v1', r.policy, 100):.0f}" for r in runs)
         used = (f"{r.steps // 1000}k" for r in runs)
-        measure.row("on" if anneal else "off", ", ".join(returns), ", ".join(used))
+        measure.row(name, ", ".join(returns), ", ".join(used))
 
 
 def verification():

@@ -75,7 +75,7 @@ def test_files_as_people_save_them(run, name, content):
         ("p.json", changed(B=[[[0], [1]], [[0]]], objective="mean"), "in plant 1, B has shape"),
         ("p.npz", npz(**PROBLEM)[:200], "cannot be read"),
         ("p.npz", npz(A=np.array([print], dtype=object)), "A cannot be read"),
-        ("p.txt", b"1", "expected .json or .npz"),
+        ("p.txt", b"1", "expected .json, .toml"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -47,7 +47,7 @@ def test_the_coordinate_step():
     step = safe.Coordinate()(slope, UNIT_C)
     assert UNIT_C.c == 1
     assert (*step.direction, step.size) == digits((0, -1, 0.157671))
-    assert safe.chebyshev_size(1e6, safe.COORDINATE_ACCURACY, 1.0) == pytest.approx(
+    assert safe.chebyshev_size(5e5, safe.COORDINATE_ACCURACY, 0.5) == pytest.approx(
         12_684_658, abs=1
     )
 
@@ -71,7 +71,8 @@ def test_corollary_4_4s_first_step():
 
 
 def test_no_guarantee_holds_on_the_unclipped_model():
-    path = gs.descend(ENDLESS.unclipped, 0, "corollary-5.1", ENDLESS.setting, updates=1)
+    with pytest.warns(gs.GainsmithWarning, match="less than it promised"):
+        path = gs.descend(ENDLESS.unclipped, 0, "corollary-5.1", ENDLESS.setting, updates=1)
     assert (path.promises.item(), -np.diff(path.costs).item()) == digits((210.18, 135.61), 2)
 
 
@@ -183,6 +184,7 @@ def test_spgs_first_update():
 
 def test_a_batch_that_is_too_small_makes_no_update():
     result = learn(step="theorem-5.2", samples="lemma-5.3", batch=10_000)
+    assert "raise batch" in result.notes[0]
     assert (result.history, result.K.item(), result.resets) == ((), 0, 10_000)
 
 
@@ -191,8 +193,11 @@ def test_the_default_rule_takes_a_twentieth_of_corollary_5_1s_updates():
     slopes = np.polynomial.Chebyshev.interpolate(
         np.vectorize(lambda x: TASK.clipped(x)[1].item()), 12, (-0.7, 0)
     )
+    costs = slopes.integ()
     ours, theirs = (
-        gs.descend(lambda x: (0.0, slopes(x)), 0, step, TASK.setting, updates=10**4, until=near)
+        gs.descend(
+            lambda x: (costs(x), slopes(x)), 0, step, TASK.setting, updates=10**4, until=near
+        )
         for step in ("auto", "corollary-5.1")
     )
     assert ours.reached
@@ -204,6 +209,13 @@ def test_a_budget_and_the_check():
     assert result.verified
     assert 1_900_000 < result.steps <= 2_000_000
     assert result.policy.covariance.item() == 1
+
+
+def test_a_start_keeps_its_noise():
+    first = learn(policy=gs.Gaussian("linear", covariance=0.49))
+    again = learn(start=first.policy)
+    assert again.policy.covariance.item() == pytest.approx(0.49)
+    assert again.K > first.K
 
 
 def test_several_inputs():

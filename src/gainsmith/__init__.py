@@ -9,6 +9,10 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "api.design": ("design",),
     "api.assessment": ("Assessment",),
+    "api.check": ("check", "Verdict"),
+    "api.load": ("load",),
+    "certify.margins": ("LoopMargins", "Margins", "Mode"),
+    "problem.linearize": ("linearize",),
     "api.descend": ("descend", "Path"),
     "api.evaluate": ("evaluate",),
     "api.safe_inputs": ("Bounds",),
@@ -45,6 +49,8 @@ if TYPE_CHECKING:
     from gainsmith import safe as safe
     from gainsmith import theory as theory
     from gainsmith.api.assessment import Assessment as Assessment
+    from gainsmith.api.check import Verdict as Verdict
+    from gainsmith.api.check import check as check
     from gainsmith.api.descend import Path as Path
     from gainsmith.api.descend import descend as descend
     from gainsmith.api.design import design as design
@@ -52,6 +58,7 @@ if TYPE_CHECKING:
     from gainsmith.api.learn import learn as learn
     from gainsmith.api.learned import Learned as Learned
     from gainsmith.api.learned import Update as Update
+    from gainsmith.api.load import load as load
     from gainsmith.api.lqr import dlqr as dlqr
     from gainsmith.api.lqr import lqr as lqr
     from gainsmith.api.result import PIDGains as PIDGains
@@ -60,6 +67,9 @@ if TYPE_CHECKING:
     from gainsmith.api.result import Stage as Stage
     from gainsmith.api.safe_inputs import Bounds as Bounds
     from gainsmith.certify.bounds import Check as Check
+    from gainsmith.certify.margins import LoopMargins as LoopMargins
+    from gainsmith.certify.margins import Margins as Margins
+    from gainsmith.certify.margins import Mode as Mode
     from gainsmith.errors import GainsmithError as GainsmithError
     from gainsmith.errors import GainsmithWarning as GainsmithWarning
     from gainsmith.errors import InfeasibleError as InfeasibleError
@@ -80,6 +90,7 @@ if TYPE_CHECKING:
     from gainsmith.problem.cost import H2 as H2
     from gainsmith.problem.cost import Cost as Cost
     from gainsmith.problem.ensemble import Ensemble as Ensemble
+    from gainsmith.problem.linearize import linearize as linearize
     from gainsmith.problem.plant import Plant as Plant
     from gainsmith.sampled.linear_source import PlantSimulator as PlantSimulator
     from gainsmith.sampled.simulator import Simulator as Simulator

@@ -1,6 +1,7 @@
 """`descend`: any cost with an exact gradient, under any step rule."""
 
 import math
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gainsmith.arrays import Array
-from gainsmith.errors import InputError
+from gainsmith.errors import GainsmithWarning, InputError
 from gainsmith.optim import descent, directions
 from gainsmith.optim.guarantees import Setting
 from gainsmith.optim.protocols import Method
@@ -58,7 +59,14 @@ class _Objective:
     until: Callable[[Array], bool] | None
 
     def at(self, parameters: Array, shift: float, ceiling: float = math.inf) -> Any:
-        cost, gradient = self.function(parameters)
+        returned = self.function(parameters)
+        if not isinstance(returned, tuple) or len(returned) != 2:
+            raise InputError(f"the function gave {returned!r:.60}; expected (cost, gradient)")
+        cost, gradient = returned
+        if not isinstance(cost, float):
+            if np.size(cost) != 1:
+                raise InputError(f"the cost has {np.size(cost)} entries; expected one number")
+            cost = float(np.ravel(cost)[0])
         done = not cost < math.inf or (self.until is not None and self.until(parameters))
         return _Point(parameters, cost, np.ravel(gradient), 0.0 if done else 1.0)
 
@@ -94,6 +102,8 @@ def descend(
     >>> descend(lambda x: (x @ x, 2 * x), [1.0], 0.25, updates=2).parameters.ravel()
     array([1.  , 0.5 , 0.25])
     """
+    if not callable(function) or not (until is None or callable(until)):
+        raise InputError("function and until must be functions of the parameters")
     objective, updates = _Objective(function, until), count("updates", updates, 0, 10**8)
     points = [objective.at(real_array("start", start).flatten(), 0.0)]
     if points[0].gradient.shape != points[0].parameters.shape:
@@ -118,6 +128,11 @@ def descend(
         promises = sizes * math.nan
     else:
         sizes, promises = np.array([x[1:] for x in safe.proposals], float).reshape(-1, 2).T
+    with np.errstate(invalid="ignore"):
+        broken = np.flatnonzero(-np.diff(costs) < promises - 1e-9 * np.abs(costs[:-1]))
+    if len(broken):
+        message = f"update {broken[0] + 1} gained less than it promised: the setting does not hold"
+        warnings.warn(message, GainsmithWarning, stacklevel=2)
     return Path(
         parameters, costs, sizes, promises, points[-1].gap == 0.0 and bool(costs[-1] < math.inf)
     )

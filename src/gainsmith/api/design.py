@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from numpy.typing import ArrayLike
 
@@ -10,21 +11,21 @@ from gainsmith.api import structured
 from gainsmith.api.full_state_design import design_full_state
 from gainsmith.api.model_policies import ModelPolicy, design_policy, problem_of
 from gainsmith.api.options import Options
-from gainsmith.api.result import Result, Stage
+from gainsmith.api.result import Result, Stage, Stated
 from gainsmith.api.structured_design import design_structured
 from gainsmith.errors import GainsmithWarning, InputError
 from gainsmith.exact.methods import DIRECTIONS
 from gainsmith.io.progress import Progress
 from gainsmith.policies.structures import Structure
 from gainsmith.problem.cost import H2, Cost
-from gainsmith.problem.ensemble import Ensemble
+from gainsmith.problem.ensemble import as_plant
 from gainsmith.problem.inputs import count
 from gainsmith.problem.plant import Plant
 from gainsmith.problem.regulator import regulator
 
 
 def design(
-    plant: Plant | Ensemble,
+    plant: Any,
     cost: Cost | H2,
     structure: Structure | ModelPolicy | None = None,
     *,
@@ -46,7 +47,7 @@ def design(
     Parameters
     ----------
     plant, cost
-        The problem.
+        The problem: a `Plant`, an `Ensemble`, or a system of python-control or SciPy; and its cost.
     structure
         What the controller may measure and remember. By default the state, with `u = -K x`.
         `Gaussian` and `Piecewise` policies are designed exactly too.
@@ -89,6 +90,8 @@ def design(
     >>> gs.design(gs.Plant([[0, 1], [0, 0]], [0, 1], dt=0), gs.Cost(1, 1)).K.round(6)
     array([[1.      , 1.732051]])
     """
+    if type(plant) is not Plant:
+        plant = as_plant(plant)
     if max_steps is not None:
         max_steps = count("max_steps", max_steps, 1, 10**9)
     options = Options(start, method, step, max_steps, starts, seed, progress, observe)
@@ -104,6 +107,9 @@ def design(
     else:
         pose = partial(structured.pose, plant, cost, structure, discount, margin, sample_time)
         result = design_structured(plant, structure, pose, options)
+    stated = {"discount": discount, "margin": margin, "sample_time": sample_time, "noise": noise}
+    stated |= {"start": start, "starts": starts, "seed": seed}
+    result.problem = Stated(plant, cost, structure, stated)
     for warning in result.warnings:
         warnings.warn(warning, GainsmithWarning, stacklevel=2)
     return result

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,13 +20,13 @@ from gainsmith.policies.entries import entries_of
 from gainsmith.policies.reduce import noise_paths
 from gainsmith.policies.structures import Structure
 from gainsmith.problem.cost import H2, Cost
-from gainsmith.problem.ensemble import Ensemble
+from gainsmith.problem.ensemble import Ensemble, as_plant
 from gainsmith.problem.plant import Plant
 from gainsmith.problem.regulator import regulator
 
 
 def evaluate(
-    plant: Plant | Ensemble,
+    plant: Any,
     cost: Cost | H2,
     K: ArrayLike,
     structure: Structure | ModelPolicy | None = None,
@@ -46,6 +47,7 @@ def evaluate(
     >>> round(at.cost, 6), at.gradient.round(6), at.stable
     (1.949911, array([[-3.321802]]), True)
     """
+    plant = as_plant(plant)
     if K is None:
         raise InputError("K is None; expected a gain")
     if isinstance(structure, ModelPolicy) or noise is not None:

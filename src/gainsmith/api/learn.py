@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import linalg
 
 from gainsmith.api.learn_inputs import StageCost, family_of, known_cost, method_for, source_of
 from gainsmith.api.learned import Learned
@@ -50,7 +51,7 @@ def learn(
     termination: str = "failure",
     start: ArrayLike | Policy | None = None,
     horizon: int | None = None,
-    anneal: bool = True,
+    anneal: bool | None = None,
     verify: bool = True,
     seed: int = 0,
     progress: bool | Callable[[Progress], None] | None = None,
@@ -88,7 +89,8 @@ def learn(
     horizon
         The steps in a full episode, where the simulator does not say or should be overruled.
     anneal
-        False starts a rollout method at the full discount.
+        Whether a rollout method raises the discount by stages. By default it does if the
+        starting policy diverges or falls.
     verify
         Whether to check the policy on fresh full-length episodes.
     seed
@@ -128,9 +130,11 @@ def learn(
         hidden = isinstance(env, Plant) and env.C is not None  # Its cost is on the state.
         weight, priced = known_cost(None if hidden else cost, setpoint, trim, spaces)
         mean, gaussian, root = family_of(policy, spaces.inputs)
+        if root is None and isinstance(start, Policy) and start.covariance is not None:
+            root = linalg.cholesky(start.covariance, lower=True)
         method = method_for(method, mean, gaussian, spaces)
         plans = bool(verify) and budget is not None
-        request = Request(mean, gaussian, root, method, weight, start, bool(anneal), plans)
+        request = Request(mean, gaussian, root, method, weight, start, anneal, plans)
         blank = shaping.blank(mean, spaces, start, np.zeros(spaces.observations))
         runner = source and Runner(
             source, np.random.default_rng(seed), horizon or spaces.horizon, priced, goal
@@ -169,6 +173,8 @@ def learn(
             interruption.best = result()  # type: ignore[union-attr]
             raise
     if verify and fault is not None:
+        if request.safe is not None:
+            fault += ". The promises hold all the same; verify=False returns the policy"
         raise NotFoundError(f"the policy is not verified: {fault}", result(check))
     return result(check, bool(verify))
 

@@ -1,8 +1,9 @@
 """The result of learning."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from gainsmith.api.presentable import Presentable, control_system
 from gainsmith.arrays import Array
 from gainsmith.policies.policy import Policy
 from gainsmith.sampled.verify import Verification
@@ -24,7 +25,7 @@ class Update(NamedTuple):
 
 
 @dataclass(eq=False, repr=False)
-class Learned:
+class Learned(Presentable):
     """A policy learned from a simulator or a log.
 
     Attributes
@@ -68,6 +69,10 @@ class Learned:
     def cost(self) -> float | None:
         """The mean total cost of the check's episodes, or None."""
         return None if self.check is None else self.check.cost
+
+    def to_control(self) -> Any:
+        """Return a linear policy as python-control's `StateSpace`, whose output is `u0 - u`."""
+        return control_system(self.policy.controller(self.dt or True), None, None)
 
     def __repr__(self) -> str:
         return f"Learned({self.law}, steps={self.steps}, verified={self.verified}, K=\n{self.K})"

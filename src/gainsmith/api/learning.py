@@ -44,7 +44,7 @@ class Request:
     method: str
     weight: Array | None
     start: Any
-    anneal: bool
+    anneal: bool | None
     plans_check: bool
     safe: Plan | None = None
 
@@ -123,7 +123,8 @@ def _safely(runner: Runner, plan: Plan, best: Best) -> None:
 
     if plan.samples == "lemma-5.5":
         best.notes += ("the proof of Lemma 5.5 has a gap, so the promises rest on a conjecture",)
-    search_safely(runner, best.policy, plan, keep)
+    ending = search_safely(runner, best.policy, plan, keep)
+    best.notes += (f"the search ended because {ending}",)
 
 
 def _by_critic(runner: Runner, request: Request, best: Best) -> None:
@@ -141,7 +142,9 @@ def _by_critic(runner: Runner, request: Request, best: Best) -> None:
         with runner.sharing(
             1.0, math.inf if runner.left < math.inf else _UNBUDGETED_POLISH * runner.horizon
         ):
-            better = polished(runner, found, explorer.data, request.mean.offset)
+            better = None
+            with contextlib.suppress(np.linalg.LinAlgError):  # The model gives it no geometry.
+                better = polished(runner, found, explorer.data, request.mean.offset)
         if better is not None:
             best.keep(better, 0.0)
             best.notes += ("rollouts improved the critic's policy measurably",)
@@ -199,4 +202,4 @@ def _by_rollouts(
     searched = shaping.searched_from(policy, offset, signals, root, runner.rng)
     if gaussian is not None:
         searched = replace(searched, learned=bool(gaussian.learned), entropy=gaussian.entropy)
-    search(runner, searched, method, request.anneal and warm is None, best.keep)
+    search(runner, searched, method, request.anneal if warm is None else False, best.keep)

@@ -87,7 +87,7 @@ class _Noise:
     def cost(self, P: Array) -> float:
         each = float(np.vdot(self.problem.R, self.V))
         if self.entropy:
-            each -= 0.5 * self.entropy * np.linalg.slogdet(math.tau * math.e * self.V)[1]
+            each -= 0.5 * self.entropy * float(np.linalg.slogdet(math.tau * math.e * self.V)[1])
         return float(np.vdot(P, self.stirred().second_moment)) + each / (
             1.0 - self.problem.discount
         )

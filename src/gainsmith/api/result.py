@@ -2,14 +2,18 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from gainsmith.api.check import Verdict, verdict
+from gainsmith.api.presentable import Presentable, control_system
 from gainsmith.arrays import Array, ComplexArray
 from gainsmith.certify.bounds import Check
+from gainsmith.certify.margins import Margins, Mode, modes
 from gainsmith.policies.reduce import Controller
-from gainsmith.problem.ensemble import Ensemble
+from gainsmith.policies.structures import PID, FixedOrder, OutputFeedback
+from gainsmith.problem.ensemble import Ensemble, members
 from gainsmith.problem.plant import Plant
 
 
@@ -64,6 +68,15 @@ class PlantRow(NamedTuple):
     poles: ComplexArray
 
 
+class Stated(NamedTuple):
+    """A problem as `design` was given it. `options` holds the keywords that shape the answer."""
+
+    plant: Any
+    cost: Any
+    structure: Any
+    options: dict[str, Any]
+
+
 class Details(Protocol):
     """What a result works out only when asked."""
 
@@ -85,7 +98,7 @@ class Details(Protocol):
 
 
 @dataclass(eq=False, repr=False)
-class Result:
+class Result(Presentable):
     """A designed controller, checked.
 
     Attributes
@@ -111,6 +124,8 @@ class Result:
         The gains of a PID controller, else None.
     covariance
         Of a Gaussian policy's actions, else None.
+    problem
+        The plant, the cost, the structure and the options.
     """
 
     K: Array
@@ -131,6 +146,7 @@ class Result:
     columns: tuple[str, ...] | None = None
     pid: PIDGains | None = None
     covariance: Array | None = None
+    problem: Stated = None  # type: ignore[assignment]
 
     @property
     def optimum(self) -> str:
@@ -167,6 +183,42 @@ class Result:
     def controller(self) -> Controller:
         """The controller in state-space form, whatever its structure."""
         return self._details.controller()
+
+    @property
+    def measures_state(self) -> bool:
+        """Whether the controller reads the state, and not the outputs."""
+        return not isinstance(self.problem.structure, OutputFeedback | PID | FixedOrder)
+
+    @property
+    def operating_point(self) -> tuple[Array, Array]:
+        """The measurements and the inputs that the law's signals are deviations from."""
+        return members(self.plant)[0].operating_point(self.measures_state)
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        """What `check` finds on the design's own plants."""
+        return verdict(self.plant, self.controller, self.measures_state)
+
+    @property
+    def margins(self) -> Margins:
+        """The margins at the plant's inputs. For an ensemble, each is the worst."""
+        return self.verdict.margins
+
+    @property
+    def fragile(self) -> bool:
+        """Whether a small change in gain or phase would make a loop unstable."""
+        return self.verdict.fragile
+
+    @cached_property
+    def modes(self) -> tuple[Mode, ...]:
+        """The poles with their frequency and damping, the slowest first."""
+        return modes(self.poles.ravel(), self.dt)
+
+    def to_control(self) -> Any:
+        """Return the controller as python-control's `StateSpace`, whose output is `-u`."""
+        plant = members(self.plant)[0]
+        measured = plant.states if self.measures_state or plant.C is None else plant.outputs
+        return control_system(self.controller, measured, plant.inputs)
 
     def __repr__(self) -> str:
         return (

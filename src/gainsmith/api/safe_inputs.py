@@ -82,7 +82,10 @@ def plan_of(
         raise InputError("method='safe' needs the same noise on every input; give one covariance")
     sizes, offset = real_array("feature", bounds.feature).ravel(), shaping.has_offset(mean)
     if len(sizes) not in (1, d):
-        raise InputError(f"feature has {len(sizes)} bounds; expected 1, or {d} for the signals")
+        raise InputError(
+            f"feature has {len(sizes)} bounds for {d} signals; expected the largest size of "
+            "each, or one size for all, and not a range"
+        )
     discount = 1.0 - 2.0 / max(runner.horizon, 4) if options.discount is None else options.discount
     setting = Setting(
         reward=bounds.reward,

@@ -19,9 +19,8 @@ from gainsmith.optim.schedule import shift_of
 from gainsmith.policies.entries import MAX_FREE
 from gainsmith.policies.reduce import Reduced, reduce, require_finite_norm
 from gainsmith.policies.structures import StateFeedback, Structure
-from gainsmith.problem.ensemble import Ensemble
+from gainsmith.problem.ensemble import Ensemble, members
 from gainsmith.problem.inputs import MAX_ENTRY, choice, count, number, real_array, shaped
-from gainsmith.problem.plant import Plant
 from gainsmith.problem.regulator import valid_discount
 from gainsmith.problem.system import System, system_of
 from gainsmith.problem.timing import timed
@@ -76,22 +75,17 @@ def pose(
     pade_order: int = 4,
 ) -> Posed:
     """Validate the parts of a structured problem and put them together."""
-    if not isinstance(plant, Plant | Ensemble):
-        raise InputError(
-            f"plant is a {type(plant).__name__}; expected gs.Plant(A, B, dt=...) or "
-            "gs.Ensemble(plants). gs.lqr takes python-control's systems as they are"
-        )
     structure = StateFeedback() if structure is None else structure
     if not isinstance(structure, Structure):
         raise InputError(
             f"structure is {structure!r:.60}; expected gs.OutputFeedback(), gs.StateFeedback(), "
-            "gs.PID() or gs.FixedOrder(k)"
+            "gs.PID(), gs.FixedOrder(k), gs.Gaussian() or gs.Piecewise()"
         )
     discount = valid_discount(discount)
     margin = number("margin", margin, "a decay rate of 0 or more", 0.0, MAX_ENTRY)
     if sample_time is not None:
         sample_time = number("sample_time", sample_time, "a positive time", 1e-100, MAX_ENTRY)
-    plants = plant.plants if isinstance(plant, Ensemble) else (plant,)
+    plants = members(plant)
     system = system_of(plants, cost, isinstance(structure, StateFeedback))
     delays = np.zeros((len(plants), system.sizes[1]))
     for index, member in enumerate(plants):

@@ -16,7 +16,7 @@ from gainsmith.api.structured import Posed
 from gainsmith.errors import InputError, NotFoundError
 from gainsmith.io.progress import reporting
 from gainsmith.policies.structures import PID, StateFeedback, Structure
-from gainsmith.problem.ensemble import Ensemble
+from gainsmith.problem.ensemble import Ensemble, members
 from gainsmith.problem.inputs import count
 from gainsmith.problem.plant import Plant
 
@@ -109,7 +109,7 @@ def _structured(
             "the cost has no clear minimum: it falls slightly further towards the stability "
             "boundary or infinite gain. Check the gains and poles",
         )
-    first = plant if isinstance(plant, Plant) else plant.plants[0]
+    first = members(plant)[0]
     own = [f"xc{index}'" for index in range(reduced.memory.driven)]
     return Result(
         K=attempt.K.copy(),

@@ -39,7 +39,7 @@ def true_poles_beyond(
     def phases(frequencies: Array) -> Array:
         """Sum each determinant's eigenvalues' phases, which is exact where the gain is below 1."""
         L, x = loop(frequencies), (line + 1j * frequencies)[:, None, None] * delays
-        exact, rough = (np.linalg.eigvals(L * lag) for lag in (np.exp(-x), _pade(x, order)))
+        exact, rough = (np.linalg.eigvals(L * lag) for lag in (np.exp(-x), pade(x, order)))
         return np.sum(np.angle(1.0 + exact) - np.angle(1.0 + rough), axis=1)
 
     lowest = 1e-3 / longest
@@ -80,7 +80,7 @@ def _response(model: Model, points: ComplexArray) -> ComplexArray:
     return np.concatenate(parts) + D
 
 
-def _pade(x: Any, order: int) -> ComplexArray:
+def pade(x: Any, order: int) -> ComplexArray:
     """Approximate `exp(-x)` through the continued fraction of `tanh(x / 2)`."""
     tail = np.full(x.shape, 2.0 * order - 1.0, complex)
     for odd in range(2 * order - 3, 0, -2):

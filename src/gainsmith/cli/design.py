@@ -2,13 +2,92 @@
 
 import sys
 import warnings
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Literal
 
+from cyclopts import Parameter
+
+from gainsmith.cli import arguments
+from gainsmith.cli.arguments import Output, PlantOptions, matrix
 from gainsmith.cli.messages import say
 from gainsmith.errors import GainsmithWarning, InputError
 
-_NOT_FILE_KEYS = {"file", "example", "method", "step", "max_steps", "json"}
+
+@Parameter(name="*", group="Cost")
+@dataclass(frozen=True, kw_only=True)
+class CostOptions:
+    """The cost.
+
+    Parameters
+    ----------
+    Q
+        The weight on the state: a matrix, its diagonal such as 10,1, or one number.
+    R
+        The weight on the input.
+    N
+        The cross weight.
+    Qy
+        A weight on the outputs, in place of Q.
+    max_state
+        The largest acceptable value of each state, in place of Q (Bryson's rule).
+    max_input
+        The largest acceptable value of each input, in place of R.
+    discount
+        The weight of the cost one step, or one unit of time, ahead.
+    objective
+        Which cost of many plants to minimise.
+    """
+
+    Q: Annotated[str | None, matrix("Q")] = None
+    R: Annotated[str | None, matrix("R")] = None
+    N: Annotated[str | None, matrix("N")] = None
+    Qy: Annotated[str | None, matrix("Qy")] = None
+    max_state: str | None = None
+    max_input: str | None = None
+    discount: float | None = None
+    objective: Literal["mean", "worst"] | None = None
+
+
+@Parameter(name="*", group="Controller")
+@dataclass(frozen=True, kw_only=True)
+class ControllerOptions:
+    """The controller.
+
+    Parameters
+    ----------
+    structure
+        What the controller measures and remembers. By default the state, with u = -K x.
+    mask
+        Shaped like K: 1 where an entry is free.
+    terms
+        The terms of a PID controller.
+    pairing
+        Which output each input of a PID controller listens to.
+    integral_weight
+        The weight on the square of each integral.
+    order
+        The number of states of a fixed-order controller.
+    sample_time
+        Design a sampled controller for a continuous plant.
+    margin
+        A decay rate, per unit of time, that every mode must exceed.
+    starts
+        How many starts a structured search makes.
+    seed
+        The seed of the random starts.
+    """
+
+    structure: Literal["state", "output", "pid", "fixed-order"] | None = None
+    mask: str | None = None
+    terms: Literal["P", "PI", "PD", "PID"] | None = None
+    pairing: Literal["diagonal", "auto", "full"] | None = None
+    integral_weight: float | None = None
+    order: int | None = None
+    sample_time: float | None = None
+    margin: float | None = None
+    starts: int | None = None
+    seed: int | None = None
 
 
 def design(
@@ -16,85 +95,54 @@ def design(
     /,
     *,
     example: Literal["cartpole", "paper", "tank", "cartpole-family"] | None = None,
-    structure: Literal["state", "output", "pid", "fixed-order"] | None = None,
-    terms: Literal["P", "PI", "PD", "PID"] | None = None,
-    pairing: Literal["diagonal", "auto", "full"] | None = None,
-    order: int | None = None,
-    objective: Literal["mean", "worst"] | None = None,
-    delay: float | None = None,
-    sample_time: float | None = None,
-    discount: float | None = None,
-    margin: float | None = None,
-    starts: int | None = None,
-    seed: int | None = None,
+    output: Output = None,
+    report: Path | None = None,
+    json: bool = False,
     method: Literal["auto", "gradient", "natural", "gauss-newton", "newton", "bfgs"] = "auto",
     step: Literal["auto", "backtracking", "theorem1"] = "auto",
     max_steps: int | None = None,
-    json: bool = False,
+    plant: PlantOptions = PlantOptions(),  # noqa: B008
+    cost: CostOptions = CostOptions(),
+    controller: ControllerOptions = ControllerOptions(),
 ) -> None:
     """Find the optimal controller, and check it. Options override the file's keys.
 
     Parameters
     ----------
     file
-        A .json or .npz file that holds A, B, Q, R and dt (0 for continuous time).
+        A .json, .toml, .npz or .mat file that holds A, B, Q, R and dt (0 for continuous time).
     example
         A built-in problem, in place of a file.
-    structure
-        What the controller measures and remembers. By default the state, with u = -K x.
-    terms
-        The terms of a PID controller.
-    pairing
-        Which output each input of a PID controller listens to.
-    order
-        The number of states of a fixed-order controller.
-    objective
-        Which cost of many plants to minimise.
-    delay
-        The time that the inputs take to act.
-    sample_time
-        Design a sampled controller for a continuous plant.
-    discount
-        The weight of the cost one step, or one unit of time, ahead.
-    margin
-        A decay rate, per unit of time, that every mode must exceed.
-    starts
-        How many starts a structured search makes.
-    seed
-        The seed of the random starts.
+    output
+        Save the result, as .json or .mat.
+    report
+        Write an HTML page.
+    json
+        Print one JSON object in place of the summary.
     method
         The default suits the problem. The first three others follow the paper, for the full state.
     step
         The step rule of a named full-state method.
     max_steps
         Limits a named full-state method, or each start of a structured search.
-    json
-        Print one JSON object in place of the summary.
     """
-    given = {key: value for key, value in locals().items() if value is not None}
-    if (file is None) == (example is None):
+    if (file and example) or not (file or example or plant.A):
         raise InputError("give either a problem file or --example, such as --example cartpole")
 
     from gainsmith.api.design import design as run
-    from gainsmith.cli import summary
-    from gainsmith.io.files import read_values
-    from gainsmith.io.problem_file import problem_from
+    from gainsmith.io.problem_file import overridden, problem_from
+    from gainsmith.io.problem_values import read_problem
     from gainsmith.problem.examples import EXAMPLES
 
-    overrides = {key: given[key] for key in given.keys() - _NOT_FILE_KEYS}
-    settings: dict[str, Any] = {"method": method, "step": step, "max_steps": max_steps}
-    try:
-        values = read_values(file) if file else EXAMPLES[str(example)]()
-        plant, cost, shape, options, ignored = problem_from(values | overrides)
-        if ignored:
-            say(f"note: {file}: ignoring {', '.join(map(repr, ignored))}")
+    arguments.require_writable(output, report, file)
+    given = arguments.overrides(plant, cost, controller)
+    with arguments.naming(file or example, plant, cost, controller):
+        values, extra = read_problem(file) if file else (EXAMPLES[example]() if example else {}, [])
+        *problem, options, ignored = problem_from(overridden(values, given))
+        arguments.note_ignored(file, extra + ignored)
+        options |= {"method": method, "step": step, "max_steps": max_steps}
         with warnings.catch_warnings(action="ignore", category=GainsmithWarning):
-            result = run(plant, cost, shape, progress=sys.stderr.isatty(), **options, **settings)
-    except InputError as error:
-        raise InputError(f"{file or example}: {error}") from None
-    if json:
-        print(summary.as_json(result))
-    else:
-        summary.show(result)
+            result = run(*problem, progress=sys.stderr.isatty(), **options)  # type: ignore[arg-type]
+    arguments.deliver(result, output, report, json)
     for warning in result.warnings:
         say(f"warning: {warning}")

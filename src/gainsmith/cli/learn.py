@@ -1,15 +1,16 @@
 """`gainsmith learn`."""
 
 import os
-import re
 import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+from gainsmith.cli import arguments
+from gainsmith.cli.arguments import Output
 from gainsmith.cli.messages import say
-from gainsmith.errors import InputError, NotFoundError
+from gainsmith.errors import NotFoundError
 
 
 def learn(
@@ -32,8 +33,10 @@ def learn(
     horizon: int | None = None,
     termination: Literal["failure", "goal"] = "failure",
     seed: int = 0,
-    anneal: Annotated[bool, Parameter(negative="--no-anneal")] = True,
+    anneal: Annotated[bool | None, Parameter(negative="--no-anneal")] = None,
     verify: Annotated[bool, Parameter(negative="--no-verify")] = True,
+    output: Output = None,
+    report: Path | None = None,
     json: bool = False,
 ) -> None:
     """Learn a policy from a simulator or a log, and check it on fresh episodes.
@@ -55,41 +58,44 @@ def learn(
     seed
         The same seed gives the same result.
     anneal
-        Whether a rollout method raises the discount by stages.
+        Whether a rollout method raises the discount by stages. By default, where it must.
     verify
         Whether to check the policy on fresh full-length episodes.
+    output
+        Save the result, as .json or .mat.
+    report
+        Write an HTML page.
     json
         Print one JSON object in place of the summary.
     """
-    settings: dict[str, Any] = {k: v for k, v in locals().items() if k not in ("env", "json")}
+    own = "env", "output", "report", "json"
+    settings: dict[str, Any] = {key: x for key, x in locals().items() if key not in (*own, "own")}
 
     from gainsmith.api.learn import learn as run
-    from gainsmith.cli.learned_summary import report
+    from gainsmith.cli.summary import print_result
 
+    arguments.require_writable(output, report, Path(env))
     try:
         result = run(_source(env), **settings)
     except (NotFoundError, KeyboardInterrupt) as error:
         if (best := getattr(error, "best", None)) is not None and best.history:
             say("the best policy so far follows; it is not verified")
-            report(best, json)
-        if isinstance(error, KeyboardInterrupt):
-            raise
-        message = str(error).replace("verify=False", "--no-verify")
-        raise NotFoundError(re.sub(r"(\w+)='(\w+)'", r"--\1 \2", message)) from None
-    report(result, json)
+            if output is not None:  # An earlier, verified result must not be replaced by it.
+                best.save(spare := output.with_suffix(f".unverified{output.suffix}"))
+                say(f"it is saved as {spare}")
+            print_result(best, json)
+        raise
+    arguments.deliver(result, output, report, json)
 
 
 def _source(env: str) -> Any:
     from gainsmith.io.log_file import read_log
 
-    if Path(env).suffix.lower() not in (".json", ".npz") and not Path(env).is_file():
+    if Path(env).suffix.lower() not in (".json", ".npz", ".mat") and not Path(env).is_file():
         if ":" in env:  # A module beside the user is found, as `python` would find it.
             sys.path.append(os.getcwd())
         return env
-    try:
+    with arguments.naming(env):
         log, ignored = read_log(Path(env))
-    except InputError as error:
-        raise InputError(f"{env}: {error}") from None
-    if ignored:
-        say(f"note: {env}: ignoring {', '.join(map(repr, ignored))}")
+    arguments.note_ignored(env, ignored)
     return log

@@ -6,9 +6,11 @@ import sys
 from cyclopts import App, CycloptsError, Parameter
 
 from gainsmith import __version__
+from gainsmith.cli.check import check
 from gainsmith.cli.design import design
+from gainsmith.cli.export import export
 from gainsmith.cli.learn import learn
-from gainsmith.cli.messages import say
+from gainsmith.cli.messages import as_options, say
 from gainsmith.cli.reproduce import reproduce
 from gainsmith.errors import GainsmithError, InputError
 
@@ -18,23 +20,23 @@ app = App(
     version=__version__,
     default_parameter=Parameter(negative=()),
 )
-for command in (design, learn, reproduce):
+for command in (design, learn, check, export, reproduce):
     app.command(command)
 
 
 def main(arguments: list[str] | None = None) -> int:
     """Run a command and return its exit code."""
     try:
-        app(arguments, exit_on_error=False, result_action="return_value")
+        code = app(arguments, exit_on_error=False, result_action="return_value")
         sys.stdout.flush()
     except CycloptsError:  # It has printed the cause.
         return InputError.exit_code
     except GainsmithError as error:
-        say(f"error: {error}")
+        say(f"error: {as_options(str(error))}")
         return error.exit_code
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:  # The reader has left; keep Python from flushing to it again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    return 0
+    return code or 0

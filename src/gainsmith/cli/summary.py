@@ -1,25 +1,31 @@
-"""A result as a summary for people, or as JSON for programs."""
+"""Results and verdicts as summaries for people, or as JSON for programs."""
 
 import json
-import math
-from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
-from rich import box
+from rich import box, table
 from rich.console import Console
-from rich.table import Table
 
-from gainsmith.api.result import PIDGains, PlantRow, Result
-from gainsmith.arrays import Array
-from gainsmith.policies.reduce import DYNAMIC_LAW
+from gainsmith.api.learned import Learned
+from gainsmith.api.outputs.facts import Summary, Table, margins_are_quick, summary_of
+from gainsmith.api.result import Result
+from gainsmith.io.plain import plain
 from gainsmith.problem.ensemble import Ensemble
 
-_MAX_ROWS, _MAX_POLES, _MAX_PLANTS = 40, 6, 10
+
+def print_result(result: Result | Learned, as_json: bool) -> None:
+    """Print a result to stdout."""
+    if not as_json:
+        return show(summary_of(result))
+    print_json(_learned_fields(result) if isinstance(result, Learned) else _design_fields(result))
 
 
-def as_json(result: Result) -> str:
-    """Return one JSON object, with numbers at full precision and null for infinity."""
+def print_json(fields: dict[str, Any]) -> None:
+    """Print one JSON object, with numbers at full precision and null for infinity."""
+    print(json.dumps(plain(fields)))
+
+
+def _design_fields(result: Result) -> dict[str, Any]:
     names = "law K cost stable optimum P poles dt discount rows columns method steps warnings notes"
     fields = {name: getattr(result, name) for name in names.split()}
     if result.check is not None:
@@ -32,129 +38,55 @@ def as_json(result: Result) -> str:
         fields["pid"] = result.pid
     if isinstance(result.plant, Ensemble):
         fields["per_plant"] = result.per_plant
-    return json.dumps({name: plain(value) for name, value in fields.items()})
+    if margins_are_quick(result):
+        fields |= {"margins": result.margins, "fragile": result.fragile}
+    return fields
 
 
-def plain(value: Any) -> Any:
-    """Return a value in JSON's own types."""
-    if isinstance(value, np.ndarray):
-        value = np.stack([value.real, value.imag], -1) if np.iscomplexobj(value) else value
-        return np.ma.masked_invalid(value).tolist()
-    if hasattr(value, "_asdict"):
-        return {name: plain(item) for name, item in value._asdict().items()}
-    if isinstance(value, tuple):
-        return [plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+def _learned_fields(result: Learned) -> dict[str, Any]:
+    names, policy = "law K cost verified check steps resets method seed dt notes", result.policy
+    fields = {name: getattr(result, name) for name in names.split()}
+    fields |= {name: getattr(policy, name) for name in ("trim", "setpoint", "limits", "memory")}
+    fields["stable"] = None  # Episodes cannot prove it; see `verified`.
+    if policy.memory:
+        fields["centre"] = policy.centre
+    if policy.form.hidden:
+        fields |= dict(zip(("W1", "b1", "W2"), policy.layers()[2:], strict=True))
+    if policy.covariance is not None:
+        fields["covariance"] = policy.covariance
+    return fields
 
 
-def show(result: Result) -> None:
-    """Print the summary to stdout."""
-    console = show_facts(_facts(result))
-    m, n = result.K.shape
-    rows = result.rows or [f"u{index}" for index in range(m)]
-    columns = result.columns or [f"x{index}" for index in range(n)]
-    if result.pid is not None:
-        _show_pid(console, result.pid, rows, [name[3:] for name in columns])
-    elif result.law == DYNAMIC_LAW:
-        for name, matrix in zip("ABCD", result.controller[:4], strict=True):
-            labels = ([str(index) for index in range(size)] for size in matrix.shape)
-            show_matrix(console, name, matrix, *labels)
-    else:
-        show_matrix(console, "K", result.K, rows, columns)
-    if isinstance(result.plant, Ensemble):
-        _show_plants(console, result.per_plant)
-
-
-def show_facts(facts: Iterable[tuple[str, str]]) -> Console:
-    """Print labelled lines to stdout, and return the console."""
-    console, grid = Console(markup=False, emoji=False, highlight=False), Table.grid(padding=(0, 2))
-    grid.add_column(style="bold")
-    for label, text in facts:
-        grid.add_row(label, text)
-    console.print(grid)
-    return console
-
-
-def _facts(result: Result) -> Iterator[tuple[str, str]]:
-    yield "Plant", result.plant.describe()
-    yield "Law", result.law + (f", sampled every {result.dt:g}" if result.dt else "")
-    discounted = f" at discount {result.discount:g}" if result.discount < 1.0 else ""
-    yield "Cost", f"{result.cost:.9g}{discounted}, a {result.optimum} optimum"
-    yield "Loop", "stable" if result.stable else "NOT STABLE"
-    yield "Slowest poles", _slowest_poles(result)
-    if result.check is not None:
-        residual, gap = result.check
-        yield "Check", f"within {gap:.1e} of the optimum; Riccati residual {residual:.1e}"
-    else:
-        reached = [cost for cost in result.start_costs if cost < math.inf]
-        best = sum(cost <= result.cost + 1e-3 * abs(result.cost) for cost in reached)
-        yield (
-            "Starts",
-            (
-                f"{best} of {len(result.start_costs)} reached this cost; "
-                f"{len(reached)} were confirmed, the worst at {max(reached):.6g}"
-            ),
-        )
-        if result.lqr_bound is not None:
-            yield "Full-state bound", f"{result.lqr_bound:.9g}"
-    yield "Search", f"{result.steps} steps, method {result.method}"
-    for note in result.notes:
-        yield "Note", note
-
-
-def _table(first: str, headings: Sequence[str]) -> Table:
-    table = Table(
-        first, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True
+def show(summary: Summary) -> None:
+    """Print a summary to stdout."""
+    console, grid = (
+        Console(markup=False, emoji=False, highlight=False),
+        table.Table.grid(padding=(0, 2)),
     )
-    for heading in headings:
-        table.add_column(heading, justify="right", overflow="fold")
-    return table
+    grid.add_column(style="bold")
+    for fact in summary.facts:
+        grid.add_row(*fact)
+    console.print(grid)
+    for each in summary.tables:
+        _show_table(console, each)
+        if each.remark:
+            console.print(each.remark)
 
 
-def _show_pid(
-    console: Console, pid: PIDGains, inputs: Sequence[str], outputs: Sequence[str]
-) -> None:
-    table = _table("Loop", ["Kp", "Ki", "Kd", "Ti", "Td"])
-    for i, j in enumerate(pid.pairing) if pid.pairing else np.ndindex(pid.Kp.shape):
-        table.add_row(f"{inputs[i]} from {outputs[j]}", *(f"{x[i, j]:.5g}" for x in pid[:5]))
-    console.print("", table)
-    if pid.filter_time is not None:
-        console.print(f"The derivative's filter has time constant {pid.filter_time:.5g}.")
-
-
-def _show_plants(console: Console, plants: Sequence[PlantRow]) -> None:
-    table = _table("Plant", ["cost", "abscissa", "stable"])
-    for index in sorted(range(len(plants)), key=lambda index: -plants[index].cost)[:_MAX_PLANTS]:
-        cost, stable, abscissa, _ = plants[index]
-        table.add_row(str(index), f"{cost:.6g}", f"{abscissa:.4g}", "yes" if stable else "NO")
-    console.print("", table)
-    if len(plants) > _MAX_PLANTS:
-        console.print(f"These are the dearest {_MAX_PLANTS} of {len(plants)}; --json prints all.")
-
-
-def show_matrix(
-    console: Console, title: str, K: Array, rows: Sequence[str], columns: Sequence[str]
-) -> None:
-    """Print a matrix with named rows and columns."""
-    if not K.size:
-        return
-    if max(K.shape) > _MAX_ROWS:
-        console.print(f"\n{title} is {len(rows)} by {len(columns)}; --json prints it.")
-        return
-    # Rich would cut digits to fit a wide table, so it comes in blocks of columns.
-    cell = max(12, *map(len, columns)) + 3
-    count = max(1, (console.width - max(map(len, rows)) - 3) // cell)
+def _show_table(console: Console, shown: Table) -> None:
+    """Print a table in blocks of columns, since Rich would cut digits to fit a wide one."""
+    if not shown.rows:
+        return console.print()
+    names, *columns = zip(shown.headings, *shown.rows, strict=True)
+    cell = max(len(text) for column in columns for text in column) + 2
+    count = max(1, (console.width - max(map(len, names)) - 2) // cell)
     for first in range(0, len(columns), count):
-        table = _table(title, columns[first : first + count])
-        for name, gains in zip(rows, K[:, first : first + count], strict=True):
-            table.add_row(name, *(f"{gain:.6g}" for gain in gains))
-        console.print("", table)
-
-
-def _slowest_poles(result: Result) -> str:
-    poles = result.poles[result.poles.imag >= 0.0]
-    poles = poles[np.argsort(-(poles.real if not result.dt else np.abs(poles)))]
-    labels = [
-        f"{p.real:.6g}" + (f" +/- {p.imag:.6g}j" if p.imag else "") for p in poles[:_MAX_POLES]
-    ]
-    return ", ".join(labels) + (", ..." if len(poles) > _MAX_POLES else "")
+        block = columns[first : first + count]
+        drawn = table.Table(
+            names[0], box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True
+        )
+        for column in block:
+            drawn.add_column(column[0], justify="right", overflow="fold")
+        for row in list(zip(names, *block, strict=True))[1:]:
+            drawn.add_row(*row)
+        console.print("", drawn)

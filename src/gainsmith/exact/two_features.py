@@ -7,8 +7,9 @@ from numpy.polynomial import legendre
 from numpy.typing import ArrayLike
 
 from gainsmith.arrays import Array
+from gainsmith.errors import InputError
 from gainsmith.linalg.jit import entry
-from gainsmith.problem.inputs import MAX_ENTRY, number, real_array, shaped
+from gainsmith.problem.inputs import MAX_ENTRY, number, real_array
 
 _DISCOUNT = 0.9
 _NODES, _SHARES = legendre.leggauss(32)
@@ -16,7 +17,9 @@ _GRID = np.linspace(-9.0, 9.0, 121)
 
 
 def _pair(theta: ArrayLike) -> Array:
-    return shaped("theta", real_array("theta", theta), (2, 1), "two numbers").ravel()
+    if (pair := real_array("theta", theta).ravel()).size != 2:
+        raise InputError(f"theta has {pair.size} entries; expected two")
+    return pair
 
 
 def trap_feature(x: ArrayLike, slope: float = 20.0) -> Array:

@@ -1,6 +1,7 @@
 """Updates to the optimum against the policy's noise, for each step rule, with exact gradients."""
 
 import math
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -60,7 +61,8 @@ def run(quick: bool) -> tuple[list[Row], Any]:
 
 def _descend(function: Any, step: Any, task: safe.Benchmark, best: float, cap: int) -> gs.Path:
     near = lambda theta: abs(theta[0] - best) <= 0.01  # noqa: E731
-    return gs.descend(function, 0.0, step, task.setting, updates=cap, until=near)
+    with warnings.catch_warnings(action="ignore", category=gs.GainsmithWarning):
+        return gs.descend(function, 0.0, step, task.setting, updates=cap, until=near)
 
 
 def _tabulated(task: safe.Benchmark) -> Callable[[Array], tuple[float, Array]]:

@@ -7,6 +7,15 @@ from gainsmith.errors import InputError
 _COLOURS = ("#000000", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#7f7f7f", "#e69f00")
 _DASHES = ("-", "--", "-.", ":", (0, (6, 1, 1, 1, 1, 1)), (0, (1, 3)), (0, (8, 3)))
 _MARKERS = "os^DvPX"
+_MISSING = "Matplotlib is not installed; add it with `pip install matplotlib`, or the `plot` extra"
+
+
+def pyplot_figure() -> Any:
+    """Return a figure that `pyplot.show` will show."""
+    panels(1, 1)
+    from matplotlib import pyplot
+
+    return pyplot.figure()
 
 
 def panels(rows: int, columns: int, figure: Any = None) -> tuple[Any, list[Any]]:
@@ -15,9 +24,7 @@ def panels(rows: int, columns: int, figure: Any = None) -> tuple[Any, list[Any]]
         from cycler import cycler
         from matplotlib.figure import Figure
     except ImportError:
-        raise InputError(
-            "Matplotlib is not installed; add it with `pip install matplotlib`, or the `plot` extra"
-        ) from None
+        raise InputError(_MISSING) from None
     figure = figure or Figure()
     figure.set(size_inches=(4.6 * columns, 3.6 * rows), layout_engine="constrained")
     axes = list(figure.subplots(rows, columns, squeeze=False).flat)

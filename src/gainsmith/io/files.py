@@ -1,9 +1,11 @@
 """Reading a problem file into named values."""
 
 import json
+import os
+import tomllib
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -14,19 +16,49 @@ from gainsmith.errors import InputError
 MAX_BYTES = 2**32
 
 
-def read_values(path: Path) -> dict[str, Any]:
-    """Return what a file holds, by name. Nothing in it is unpickled or run."""
-    reader = _READERS.get(path.suffix.lower())
+def read_values(path: Path, wanted: Collection[str] = ()) -> dict[str, Any]:
+    """Return what a file holds, by name. Nothing in it is unpickled or run.
+
+    Of a MATLAB workspace, only the `wanted` variables are read.
+    """
+    readers = _READERS | {".mat": lambda path: _read_mat(path, wanted)}
+    checked_size(path)
+    if (reader := readers.get(path.suffix.lower())) is None:
+        raise InputError(
+            f"the file's type is unknown; expected {', '.join(readers)}. "
+            "A CSV file holds one matrix, and goes after an option such as --A"
+        )
     try:
-        size = path.stat().st_size
-        if reader is None:
-            raise InputError(f"the file's type is unknown; expected {' or '.join(_READERS)}")
-        if not size:
-            raise InputError("the file is empty")
-        _limit(size)
         return reader(path)
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror or error}") from None
+
+
+def checked_size(path: Path) -> None:
+    """Refuse a file that is missing, empty or too large."""
+    try:
+        with path.open("rb") as file:
+            size = os.fstat(file.fileno()).st_size
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror or error}") from None
+    if not size:
+        raise InputError("the file is empty")
+    _limit(size)
+
+
+def _read_mat(path: Path, wanted: Collection[str]) -> dict[str, Any]:
+    from gainsmith.io.matlab import read_mat
+
+    return read_mat(path, wanted, _limit)
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise InputError(f"byte {error.start} is not valid text; save the file as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"not valid TOML: {error}") from None
 
 
 def _limit(size: int) -> None:
@@ -85,4 +117,8 @@ def _read_npz(path: Path) -> dict[str, Any]:
     return values
 
 
-_READERS: dict[str, Callable[[Path], dict[str, Any]]] = {".json": _read_json, ".npz": _read_npz}
+_READERS: dict[str, Callable[[Path], dict[str, Any]]] = {
+    ".json": _read_json,
+    ".toml": _read_toml,
+    ".npz": _read_npz,
+}

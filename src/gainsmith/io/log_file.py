@@ -13,7 +13,7 @@ _REQUIRED = _KEYS[:3]
 
 def read_log(path: Path) -> tuple[Log, list[str]]:
     """Return the log that a file holds, and the keys that mean nothing."""
-    values = read_values(path)
+    values = read_values(path, [*_KEYS, "terminals"])
     if "terminals" in values:  # The name that offline data sets use.
         values.setdefault("terminated", values.pop("terminals"))
     if missing := [key for key in _REQUIRED if key not in values]:

@@ -170,8 +170,17 @@ class Setting:
         return self.scale() ** 2
 
 
+def _require(delta: float, **positive: Any) -> None:
+    if not 0.0 < delta < 1.0:
+        raise InputError(f"delta is {delta!r}; expected a chance between 0 and 1")
+    for name, value in positive.items():
+        if not np.all(np.greater(value, 0.0)):
+            raise InputError(f"{name} is {value!r:.60}; expected a number above 0")
+
+
 def chebyshev_size(variance: float, error: float, delta: float) -> int:
     """Return the trajectories for an error that fails with chance delta: Theorems 5.4 and 5.6."""
+    _require(delta, variance=variance, error=error)
     return math.ceil(variance / (delta * error**2))
 
 
@@ -180,6 +189,7 @@ def bernstein_error(variance: Any, scale: Any, count: int, delta: float) -> Any:
 
     `variance` is the sample variance. Split delta among components before calling.
     """
+    _require(delta, scale=scale, **{"count less 1": count - 1})
     log = math.log(4.0 / delta)
     spread = np.sqrt(2.0 * variance * log / count)
     return spread + scale * (14.0 * CLIP * log / (3.0 * (count - 1)) + 1.5e-6)

@@ -174,6 +174,8 @@ class Corollary44(_HalfSure):
 
 def cubic_step(slope: float, b: float, k: float, u: float, v: float) -> float:
     """Return the size a that maximises `a slope - b a^2 - k (u a + v a^2)^2`: Theorem 3.3."""
+    if min(slope, b, k, u, v) < 0.0 or not b + k * u * u > 0.0:
+        raise InputError("expected slope, b, k, u and v of 0 or more, with b + k u^2 above 0")
     a = slope / (2.0 * (b + k * u * u))
     for _ in range(100):  # Newton's method falls monotonically to the root of a convex cubic.
         excess = ((4.0 * k * v * v * a + 6.0 * k * u * v) * a + 2.0 * (b + k * u * u)) * a - slope
@@ -206,6 +208,10 @@ class Constant:
 
     size: float
     decays: bool = False
+
+    def __post_init__(self) -> None:
+        if not 0.0 < self.size < math.inf:
+            raise InputError(f"size is {self.size!r}; expected a number above 0")
 
     def __call__(self, slope: Slope, setting: Any) -> Proposal:
         """Return the step."""

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from gainsmith.arrays import Array
 from gainsmith.errors import InputError
 from gainsmith.policies.act import GIVEN, SPLIT, Form, act
+from gainsmith.policies.reduce import Controller
 
 
 @dataclass(eq=False, repr=False)
@@ -119,6 +120,16 @@ class Policy:
         self._last = rows
         actions = rows[:, p + d : p + d + m].copy()
         return actions.reshape(action_shape if single else (-1, *action_shape))
+
+    def controller(self, dt: float) -> Controller:
+        """Return a linear policy in state-space form, about its set point and within its limits."""
+        p, m, d, kind, hidden, _ = self.form
+        if kind or hidden:
+            raise InputError("the policy is not linear, so it has no poles or margins")
+        K, step = self.K, np.eye(d - p, d, -m)
+        if self.memory:
+            step[: p + m] = np.vstack([np.eye(p, d), -K])
+        return Controller(step[:, p:], step[:, :p], K[:, p:], K[:, :p], dt)
 
     def jacobian(self, signals: Array) -> Array:
         """Return the derivatives of the mean action, shaped (rows, inputs, parameters)."""

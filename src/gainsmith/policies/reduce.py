@@ -29,6 +29,20 @@ class Controller(NamedTuple):
     dt: float
 
 
+def sampled(controller: Controller, sample_time: float | None) -> Controller:
+    """Return a controller that runs at this period. A continuous one is mapped by Tustin's rule."""
+    A, B, C, D, dt = controller
+    if sample_time is None or abs(sample_time - dt) <= 1e-9 * dt:
+        return controller
+    if dt:
+        raise InputError(
+            f"the controller's dt is {dt:g}; to run every {sample_time:g}, design again"
+        )
+    lag = np.linalg.inv(np.eye(len(A)) - 0.5 * sample_time * A)
+    step, B = sample_time * A @ lag, sample_time * lag @ B
+    return Controller(np.eye(len(A)) + step, B, C @ lag, D + 0.5 * C @ B, sample_time)
+
+
 class _Memory(NamedTuple):
     """A controller's states xc: their rates of change, and the signals that K multiplies.
 

@@ -1,6 +1,7 @@
 """The costs: quadratic from a random initial state, or the H2 norm."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 from gainsmith.arrays import Array
 from gainsmith.errors import InputError
 from gainsmith.problem.inputs import real_array
+from gainsmith.problem.plant import Plant
 
 _ROUNDING = 1e-6  # Lets through matrices that were computed in single precision.
 
@@ -51,6 +53,42 @@ class Cost:
         if initial is not None:
             fields["initial"] = _second_moment(initial)
 
+    @classmethod
+    def bryson(cls, max_state: ArrayLike, max_input: ArrayLike, **more: Any) -> "Cost":
+        """Return the cost that weighs each signal by its largest acceptable value.
+
+        Infinity leaves a signal free. Other keywords are those of `Cost`.
+
+        Examples
+        --------
+        >>> Cost.bryson([0.5, float("inf")], 10).Q
+        array([4., 0.])
+        """
+        return cls(
+            bryson_weight("max_state", max_state), bryson_weight("max_input", max_input), **more
+        )
+
+    @classmethod
+    def of_outputs(
+        cls, plant: Any, Qy: ArrayLike, R: ArrayLike, *, initial: ArrayLike | None = None
+    ) -> "Cost":
+        """Return `y'Qy y + u'Ru` for a plant, by default after a unit impulse in each input.
+
+        That does not depend on the choice of state, so it suits a transfer function.
+        """
+        plant = plant if isinstance(plant, Plant) else Plant.of(plant)
+        n, m = plant.B.shape
+        C = np.eye(n) if plant.C is None else plant.C
+        D = np.zeros((len(C), m)) if plant.D is None else plant.D
+        Qy, R = (
+            square("Qy", _symmetric("Qy", Qy), len(C), "outputs"),
+            square("R", _symmetric("R", R), m, "inputs"),
+        )
+        initial = plant.B @ plant.B.T if initial is None else initial
+        return cls(
+            C.T @ Qy @ C, R + D.T @ Qy @ D, C.T @ Qy @ D if D.any() else None, initial=initial
+        )
+
 
 @dataclass(frozen=True, init=False, eq=False)
 class H2:
@@ -84,6 +122,17 @@ class H2:
         for name, value in (("Dzu", Dzu), ("Dyw", Dyw), ("Dzw", Dzw)):
             if value is not None and ((matrix := real_array(name, value)).ndim or matrix):
                 self.__dict__[name] = matrix
+
+
+def bryson_weight(name: str, largest: Any) -> Array:
+    """Return the diagonal of a weight, from the largest acceptable values."""
+    try:
+        sizes = np.asarray(largest, np.float64).squeeze()
+    except (TypeError, ValueError):
+        sizes = np.zeros(())
+    if sizes.ndim > 1 or not (sizes >= 1e-50).all():
+        raise InputError(f"{name} is {largest!r:.60}; expected a size above 0, or one for each")
+    return sizes**-2.0
 
 
 def _symmetric(name: str, value: ArrayLike) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 from gainsmith.arrays import Array
 from gainsmith.errors import InputError
 from gainsmith.problem.inputs import MAX_ENTRY, number, real_array, shaped, signal_names
+from gainsmith.problem.systems import system_values
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -27,6 +29,9 @@ class Plant:
         The time that an input takes to act, in the units of dt: one for all, or one for each.
     states, inputs, outputs
         Names for reports and error messages.
+    x_eq, u_eq, y_eq
+        The operating point that x, u and y are deviations from. Zero by default, but y_eq is then
+        `C x_eq + D u_eq`.
 
     Examples
     --------
@@ -43,6 +48,9 @@ class Plant:
     states: tuple[str, ...] | None = None
     inputs: tuple[str, ...] | None = None
     outputs: tuple[str, ...] | None = None
+    x_eq: Array | None = None
+    u_eq: Array | None = None
+    y_eq: Array | None = None
 
     def __init__(
         self,
@@ -56,6 +64,9 @@ class Plant:
         states: Sequence[str] | None = None,
         inputs: Sequence[str] | None = None,
         outputs: Sequence[str] | None = None,
+        x_eq: ArrayLike | None = None,
+        u_eq: ArrayLike | None = None,
+        y_eq: ArrayLike | None = None,
     ) -> None:
         if dt is None:
             raise InputError("dt is missing; give the sample time, or 0 for continuous time")
@@ -82,6 +93,28 @@ class Plant:
             fields["states"] = signal_names("states", states, n)
             fields["inputs"] = signal_names("inputs", inputs, m)
             fields["outputs"] = signal_names("outputs", outputs, p)
+        if not (x_eq is None and u_eq is None and y_eq is None):
+            for name, point, size in (("x_eq", x_eq, n), ("u_eq", u_eq, m), ("y_eq", y_eq, p)):
+                if point is not None:
+                    fields[name] = shaped(
+                        name, real_array(name, point).ravel(), (size, 1), "a vector"
+                    )[:, 0]
+
+    @classmethod
+    def of(cls, system: Any, *, dt: float | None = None, **more: Any) -> "Plant":
+        """Return a system of python-control or `scipy.signal` as a plant, with its dt and names.
+
+        Give `dt` if the system leaves it unspecified. Other keywords, such as `delay`, are added.
+        """
+        return cls(**system_values(system, dt) | more)
+
+    def operating_point(self, of_state: bool) -> tuple[Array, Array]:
+        """Return the state or the output at the operating point, and the input."""
+        n, m = self.B.shape
+        x, u = (np.zeros(k) if x is None else x for x, k in ((self.x_eq, n), (self.u_eq, m)))
+        if of_state or self.y_eq is not None:
+            return x if of_state or self.y_eq is None else self.y_eq, u
+        return (x if self.C is None else self.C @ x) + (0.0 if self.D is None else self.D @ u), u
 
     @property
     def continuous(self) -> bool:

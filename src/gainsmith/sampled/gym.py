@@ -55,6 +55,8 @@ def _spaces(env: Any, observation: Any, action: Any, horizon: int | None) -> Spa
 def _declared_horizon(env: Any) -> int | None:
     spec = getattr(env, "spec", None)
     declared = getattr(spec, "max_episode_steps", None)
+    while declared is None and hasattr(env, "env"):  # A TimeLimit with no registered spec.
+        declared, env = vars(env).get("_max_episode_steps"), env.env
     return getattr(spec, "kwargs", {}).get("max_episode_steps", declared)
 
 

@@ -33,7 +33,7 @@ class Rollouts:
     searched: Searched
     estimator: Estimator | None
     trials: Trials
-    anneals: bool = True
+    anneals: bool | None = True
     probe: float = 0.02
     effort: float = 1.0
     metric: Array | None = None
@@ -43,13 +43,23 @@ class Rollouts:
         return min(self.runner.horizon, max(3, math.ceil(_REACH / (2.0 * shift + 1e-300))))
 
     def first_shift(self, parameters: Array, target: float) -> float:
-        """Return a shift above the policy's growth rate, and short-sighted even if it has none."""
-        if not self.anneals:
+        """Return a shift above the policy's growth rate.
+
+        If `anneals` is None, a policy that stays bounded and never falls starts at the target.
+        """
+        runner, (policy, root) = self.runner, self.searched.unpack(parameters)
+
+        def probe(length: int) -> Episodes:
+            noise = runner.rng.standard_normal((runner.whole(8), length, len(root))) @ root.T
+            return runner.run(policy, np.full(len(noise), length), noise=noise)
+
+        if self.anneals is None:
+            whole = probe(runner.horizon)
+            if not whole.fell.any() and growth_of(sizes_of(whole)) < 1.0 / runner.horizon:
+                return target
+        elif not self.anneals:
             return target
-        policy, root = self.searched.unpack(parameters)
-        caps = np.full(self.runner.whole(8), self.length(2.0 * _FIRST_SHIFT))
-        noise = self.runner.rng.standard_normal((len(caps), caps[0], len(root))) @ root.T
-        growth = growth_of(sizes_of(self.runner.run(policy, caps, noise=noise)))
+        growth = growth_of(sizes_of(probe(self.length(2.0 * _FIRST_SHIFT))))
         return max(target, _FIRST_SHIFT, 1.5 * growth)
 
     def at(self, parameters: Array, shift: float, ceiling: float = math.inf) -> Sample:
@@ -98,8 +108,9 @@ class Rollouts:
             summed, steps = self._metric_of(policy, root, trials.play(policy, draw), draw, shift)
             self.metric = searched.damped(summed / steps)
         scale = self.metric.diagonal() ** 0.5
-        unit = self.metric / np.outer(scale, scale) + 1e-12 * np.eye(size)
-        factor, radius = scale[:, None] * np.linalg.cholesky(unit), math.sqrt(2.0 * self.probe)
+        values, vectors = np.linalg.eigh(np.nan_to_num(self.metric / np.outer(scale, scale)))
+        factor = scale[:, None] * vectors * np.sqrt(np.maximum(values, 1e-12))
+        radius = math.sqrt(2.0 * self.probe)
         wanted = math.ceil(self.effort * min(max(12, size), 64))
         for count in self.runner.chunks(policy, wanted, length, size * len(root) // 4):
             draw = trials.draw(policy, count, length)

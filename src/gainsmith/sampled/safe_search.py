@@ -1,6 +1,5 @@
 """Safe policy gradient on a simulator: sample until a step is sure to help, then take it."""
 
-import contextlib
 import itertools
 import math
 from collections.abc import Callable
@@ -155,14 +154,21 @@ class Sampler:
 
 def search_safely(
     runner: Runner, policy: Policy, plan: Plan, keep: Callable[[Policy, Proposal, int], None]
-) -> None:
-    """Update until the budget, or the sureness, runs out. `keep` hears of each update."""
+) -> str:
+    """Update for as long as that is safe, and return why it ended. `keep` hears of each update."""
     sampler = Sampler(runner, policy, plan)
     rule = Guaranteed(plan.rule, plan.setting, sampler.slope)
 
     def observe(point: Any) -> None:
         keep(sampler.policy(point.parameters), rule.proposals[-1], sampler.episodes)
 
-    with contextlib.suppress(OutOfSteps):
-        start, method = sampler.at(sampler.start(), 0.0), Method[Any](deferred, rule)
+    start, method = sampler.at(sampler.start(), 0.0), Method[Any](deferred, rule)
+    try:
         descend(sampler, start, method, tolerance=0.0, max_steps=plan.updates, observe=observe)
+    except OutOfSteps:
+        return "the budget ran out"
+    if len(rule.proposals) == plan.updates:
+        return f"it made the {plan.updates:,} updates allowed"
+    if plan.batch:
+        return f"a batch of {plan.batch:,} episodes left no step sure to help; raise batch"
+    return f"{MAX_EPISODES:,} episodes left no step sure to help, so the gradient is slight"

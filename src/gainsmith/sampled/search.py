@@ -71,7 +71,7 @@ def search(
     runner: Runner,
     searched: Searched,
     method: str,
-    anneals: bool,
+    anneals: bool | None,
     keep: Callable[[Policy, float], None],
 ) -> None:
     """Improve a policy until its gradient is lost in noise. `keep` hears of each, and the shift."""

@@ -1,0 +1,124 @@
+"""`check`: the stability and margins of any controller, on any plant or set of plants."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gainsmith.arrays import ComplexArray
+from gainsmith.certify import margins as measuring
+from gainsmith.certify.loop import ClosedLoop, close
+from gainsmith.certify.margins import Margins, Mode
+from gainsmith.errors import InputError
+from gainsmith.policies.policy import Policy
+from gainsmith.policies.reduce import Controller, reduce, sampled
+from gainsmith.policies.structures import OutputFeedback, StateFeedback, Structure
+from gainsmith.problem.cost import Cost
+from gainsmith.problem.ensemble import Ensemble, as_plant, members
+from gainsmith.problem.inputs import MAX_ENTRY, number, real_array, shaped
+from gainsmith.problem.system import system_of
+
+
+class Loop(NamedTuple):
+    """How a controller fares on one plant."""
+
+    stable: bool
+    poles: ComplexArray
+    margins: Margins
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Verdict:
+    """A controller's stability and margins. For many plants, each figure is the worst of them."""
+
+    _loops: tuple[ClosedLoop, ...]
+
+    @property
+    def stable(self) -> bool:
+        """Whether every loop is stable."""
+        return all(loop.stable for loop in self._loops)
+
+    @cached_property
+    def per_plant(self) -> tuple[Loop, ...]:
+        """A row for each plant."""
+        return tuple(Loop(x.stable, x.poles, measuring.margins(x)) for x in self._loops)
+
+    @cached_property
+    def margins(self) -> Margins:
+        """The margins at the plant's inputs."""
+        return measuring.worst([row.margins for row in self.per_plant])
+
+    @property
+    def fragile(self) -> bool:
+        """Whether a small change could make a loop unstable, or one already is."""
+        return self.margins.fragile
+
+    @cached_property
+    def modes(self) -> tuple[Mode, ...]:
+        """The poles of all loops, with their frequency and damping, the slowest first."""
+        return measuring.modes(np.concatenate([x.poles for x in self._loops]), self._loops[0].dt)
+
+    def __repr__(self) -> str:
+        return f"Verdict(stable={self.stable}, fragile={self.fragile}, {self.margins})"
+
+
+def verdict(plant: Any, controller: Controller, measures_state: bool) -> Verdict:
+    """Close each plant's loop."""
+    return Verdict(tuple(close(x, controller, measures_state) for x in members(plant)))
+
+
+def check(
+    plant: Any,
+    controller: Any,
+    structure: Structure | None = None,
+    *,
+    sample_time: float | None = None,
+) -> Verdict:
+    """Return the stability, poles and margins of any controller on a plant or a set of plants.
+
+    Parameters
+    ----------
+    plant
+        A `Plant`, an `Ensemble` or list of plants, or a system of python-control or SciPy.
+    controller
+        A result of `design` or `learn`; a `Controller`; or a gain K, for `u = -K x`, or for
+        `u = -K y` if it has a column for each output.
+    structure
+        What a gain's columns mean, as in `design`.
+    sample_time
+        Run the controller at this period, with its output held, on a continuous plant.
+
+    Examples
+    --------
+    >>> import gainsmith as gs
+    >>> found = gs.check(gs.Plant(1, 1, dt=0), 2)
+    >>> found.stable, found.margins.gain, round(found.margins.phase, 6)
+    (True, (0.5, inf), 60.0)
+    """
+    plant = Ensemble(plant) if isinstance(plant, list | tuple) else as_plant(plant)
+    first, controller = members(plant)[0], getattr(controller, "policy", controller)
+    if sample_time is not None:
+        sample_time = number("sample_time", sample_time, "a positive time", 1e-100, MAX_ENTRY)
+    state = isinstance(structure, StateFeedback)
+    if hasattr(controller, "measures_state"):
+        state, controller = controller.measures_state, controller.controller
+    elif isinstance(controller, Policy):
+        if not (first.dt or sample_time):
+            raise InputError("a learned policy runs in steps; give their length as sample_time")
+        controller = controller.controller(sample_time or first.dt)
+    elif isinstance(controller, Controller):
+        parts = zip("ABCD", controller[:4], strict=True)
+        matrices = [np.atleast_2d(real_array(x, y)) if np.size(y) else y for x, y in parts]
+        controller = Controller._make([*matrices, controller.dt])
+    else:
+        K = real_array("K", controller)
+        if structure is None:
+            state = first.C is None or K.size == first.B.size
+            structure = StateFeedback() if state else OutputFeedback()
+        if not isinstance(structure, Structure):
+            raise InputError(f"structure is {structure!r:.60}; expected one such as gs.PID()")
+        reduced = reduce(system_of(members(plant), Cost(1.0, 1.0), state), structure)
+        shape = reduced.choices[0].fixed.shape
+        controller = reduced.controller(shaped("K", K, shape, f"for the law {reduced.law}"))
+    return verdict(plant, sampled(controller, sample_time), state)

@@ -1,0 +1,1 @@
+"""What a result can be turned into: files, pictures, a report, C."""

@@ -1,0 +1,168 @@
+"""A result's pictures."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from gainsmith.api.learned import Learned
+from gainsmith.api.result import Result
+from gainsmith.arrays import Array
+from gainsmith.certify.loop import ClosedLoop
+from gainsmith.certify.margins import FRAGILE_PEAK, frequency_grid, rates
+from gainsmith.certify.peaks import largest_gain
+from gainsmith.io.figures import label, marker, panels
+from gainsmith.problem.ensemble import members
+
+_MAX_LINES, _SAMPLES = 7, 400
+
+
+def plot(result: Result | Learned, figure: Any = None) -> Any:
+    """Draw on a Matplotlib figure, and return it."""
+    if isinstance(result, Learned):
+        figure, (panel,) = panels(1, 1, figure)
+        steps, gains = (
+            [x.steps for x in result.history],
+            [x.K[0, :_MAX_LINES] for x in result.history],
+        )
+        for j in range(min(result.K.shape[1], _MAX_LINES)):
+            panel.plot(
+                steps, [row[j] if j < len(row) else np.nan for row in gains], label=f"K[0, {j}]"
+            )
+        label(panel, "Gains as they were learned", "simulator steps", "gain", xscale="log")
+        return figure
+    figure, (outputs, inputs, poles, sensitivity, path, starts) = panels(2, 3, figure)
+    loops, index = result.verdict._loops, 0
+    if len(loops) > 1:
+        index = int(np.argmax([row.cost for row in result.per_plant]))
+        figure.suptitle(
+            f"The responses and the sensitivity are those of plant {index}, the dearest"
+        )
+    _responses(outputs, inputs, result, loops[index])
+    _pole_map(poles, result)
+    _sensitivity(sensitivity, loops[index])
+    _annealing(path, result)
+    _starts(starts, result)
+    return figure
+
+
+def _names(given: Sequence[str] | None, letter: str, count: int) -> list[str]:
+    """Return labels in which a dollar sign stays text, and that the legend does not skip."""
+    names = given or [f"{letter}{index}" for index in range(count)]
+    return [" " + name.replace("$", r"\$") for name in names[:_MAX_LINES]]
+
+
+def _step_response(loop: ClosedLoop) -> tuple[Array, Array]:
+    """Return times, and (state, disturbance) under a unit load on every input."""
+    n, m = loop.B.shape
+    decay = rates(loop.poles, loop.dt).real.max()
+    end = 6.0 / max(abs(decay), 1e-4 * np.abs(rates(loop.poles, loop.dt)).max(), 1e-12)
+    joint = np.vstack([np.hstack([loop.A, loop.B]), np.eye(m, n + m, n) * bool(loop.dt)])
+    interval, count = end / _SAMPLES, _SAMPLES
+    if loop.dt:
+        stride = math.ceil(interval / loop.dt)
+        interval, step = stride * loop.dt, np.linalg.matrix_power(joint, stride)
+        count = max(math.ceil(end / interval), 12)
+    else:
+        step = linalg.expm(joint * interval)
+    rows = [np.append(np.zeros(n), np.ones(m))]
+    for _ in range(count):
+        rows.append(step @ rows[-1])
+    return np.linspace(0.0, interval * count, count + 1), np.array(rows)
+
+
+def _responses(outputs: Any, inputs: Any, result: Result, loop: ClosedLoop) -> None:
+    plant, state, (times, rows) = (
+        members(result.plant)[0],
+        result.measures_state,
+        _step_response(loop),
+    )
+    named = plant.states if state or plant.C is None else plant.outputs
+    commands = rows @ np.hstack([loop.C, loop.D]).T - 1.0
+    for panel, values, names, title in (
+        (
+            outputs,
+            rows @ loop.sensed.T,
+            _names(named, "x" if state else "y", len(loop.sensed)),
+            "Measurements",
+        ),
+        (inputs, commands, _names(plant.inputs, "u", len(loop.D)), "Commands"),
+    ):
+        for name, line in zip(names, values.T, strict=False):
+            panel.plot(times, line, label=name, drawstyle="steps-post" if loop.dt else "default")
+        label(panel, f"{title} after a unit load on each input", "time", "deviation")
+
+
+def _pole_map(panel: Any, result: Result) -> None:
+    plants = members(result.plant)
+    before = np.concatenate([np.linalg.eigvals(plant.A) for plant in plants[:200]])
+    if result.dt:
+        before = np.exp(before * result.dt) if plants[0].continuous else before
+        circle = np.exp(1j * np.linspace(0.0, math.tau, 200))
+        panel.plot(circle.real, circle.imag, color="0.6", linestyle="-", linewidth=0.8)
+        panel.set_aspect("equal", "datalim")
+    else:
+        panel.axvline(0.0, color="0.6", linewidth=0.8)
+    panel.plot(before.real, before.imag, "o", color="0.45", fillstyle="none", label="plant")
+    panel.plot(
+        result.poles.real.ravel(),
+        result.poles.imag.ravel(),
+        "x",
+        color="#0072b2",
+        label="closed loop",
+    )
+    label(panel, "Poles", "real part", "imaginary part")
+
+
+def _sensitivity(panel: Any, loop: ClosedLoop) -> None:
+    if loop.stable:
+        grid, sizes = frequency_grid(loop)[1:], np.abs(rates(loop.poles, loop.dt))
+        grid = grid[(grid > 0.03 * min(sizes.min(), grid[-1])) & (grid < 30.0 * sizes.max())]
+        S = loop.sensitivity(grid)
+        panel.plot(grid, largest_gain(S), label="S")
+        panel.plot(grid, largest_gain(np.eye(len(loop.D)) - S), label="T = I - S")
+        panel.axhline(FRAGILE_PEAK, color="0.5", linestyle=":", label="fragile above")
+    title = "Sensitivity at the inputs" if loop.stable else "An unstable loop has no sensitivity"
+    label(
+        panel,
+        title,
+        "frequency (rad per unit of time)",
+        "gain",
+        xscale="log",
+        yscale="log",
+        ylim=(0.01, None),
+    )
+
+
+def _annealing(panel: Any, result: Result) -> None:
+    steps, unit = np.cumsum([stage.steps for stage in result.history]), result.dt or 1.0
+    panel.plot(
+        steps,
+        [x.shift / unit for x in result.history],
+        label="what the discount allows",
+        **marker(0),
+    )
+    panel.plot(
+        steps, [x.growth / unit for x in result.history], label="the real loop's", **marker(1)
+    )
+    panel.axhline(0.0, color="0.6", linewidth=0.8)
+    label(panel, "The annealing path", "steps", "growth rate")
+
+
+def _starts(panel: Any, result: Result) -> None:
+    costs = np.sort(result.start_costs or [result.cost])
+    reached = costs[costs < math.inf]
+    panel.plot(
+        np.arange(1, len(reached) + 1),
+        reached,
+        "o",
+        label=f"{len(reached)} of {len(costs)} confirmed",
+    )
+    if result.check is None and result.lqr_bound is not None:
+        panel.axhline(result.lqr_bound, color="0.5", linestyle=":", label="full-state bound")
+    panel.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
+    title = "The spread over starts" if result.check is None else "One start, proved optimal"
+    wide = reached[-1] > 20.0 * reached[0] > 0.0
+    label(panel, title, "start, in order of cost", "cost", yscale="log" if wide else "linear")

@@ -1,0 +1,94 @@
+"""`gainsmith check`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from gainsmith.cli import arguments
+from gainsmith.cli.arguments import PlantOptions, matrix
+from gainsmith.errors import InputError
+
+
+def check(
+    result: Path | None = None,
+    /,
+    *plants: Path,
+    K: Annotated[str | None, matrix("K")] = None,
+    sample_time: float | None = None,
+    strict: bool = False,
+    json: bool = False,
+    plant: PlantOptions = PlantOptions(),  # noqa: B008
+) -> int:
+    """Find the stability, poles and margins of any controller. Exit with 1 if it is unstable.
+
+    Parameters
+    ----------
+    result
+        A saved result, or any file that holds a gain K and perhaps its structure and its plant.
+    plants
+        Files of plants to check on, in place of the one in that file.
+    K
+        A gain, as a CSV file or as numbers. All files are then plants.
+    sample_time
+        Run the controller at this period, with its output held, on a continuous plant.
+    strict
+        Exit with 1 if the loop is fragile, too.
+    json
+        Print one JSON object in place of the summary.
+    """
+    from gainsmith.api.check import check as run
+    from gainsmith.api.outputs import facts
+    from gainsmith.cli.summary import print_json, show
+    from gainsmith.io.tables import matrices_from
+
+    if result is None and K is None:
+        raise InputError("give a result file, or a gain with --K")
+    files, given = [x for x in (result, *plants) if x is not None], arguments.overrides(plant)
+    controller, structure = (matrices_from({"K": K})["K"], None) if K else _controller(files[0])
+    files = files[1:] if plants and not K else files
+    sources: list[Path | None] = [*files] or [None]
+    members = [x for file in sources for x in _plants(file, given, plant)]
+    found = run(members, controller, structure, sample_time=sample_time)
+    if json:
+        names = "stable", "fragile", "margins", "modes", "per_plant"
+        print_json({name: getattr(found, name) for name in names})
+    else:
+        stable = [row.stable for row in found.per_plant]
+        count = f" on {stable.count(False)} of {len(stable)} plants" * (
+            len(stable) > 1 and not all(stable)
+        )
+        lines = [("Loop", facts.word_for(found.stable, found) + count)]
+        lines += [
+            *(facts.margin_facts(found.margins) if found.stable else ()),
+            *facts.mode_facts(found.modes),
+        ]
+        show(facts.Summary(lines, [facts.plant_table(found, None, stable, 10)] * (len(stable) > 1)))
+    return int(not found.stable or (strict and found.fragile))
+
+
+def _controller(file: Path) -> tuple[Any, Any]:
+    from gainsmith.api.load import is_result, result_from
+    from gainsmith.io.problem_file import structure_from
+    from gainsmith.io.problem_values import read_gain
+    from gainsmith.io.tables import matrices_from
+
+    if file.suffix.lower() in (".csv", ".txt"):
+        return matrices_from({"K": str(file)})["K"], None
+    with arguments.naming(file):
+        values = read_gain(file)
+        if is_result(values):
+            return result_from(values), None
+        if values.get("K") is None:
+            raise InputError("there is no gain K; give a saved result, or the gain with --K")
+        return values["K"], structure_from(values)
+
+
+def _plants(file: Path | None, given: dict[str, Any], options: PlantOptions) -> Any:
+    from gainsmith.io.problem_file import overridden, plant_from
+    from gainsmith.io.problem_values import read_problem
+    from gainsmith.problem.ensemble import members
+
+    with arguments.naming(file, options):
+        values = (
+            read_problem(file)[0] if file and file.suffix.lower() not in (".csv", ".txt") else {}
+        )
+        return members(plant_from(overridden(values, given), "mean"))

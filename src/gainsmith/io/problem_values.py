@@ -1,0 +1,67 @@
+"""From any problem file to flat values, whatever way its format and its author arranged them."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gainsmith.errors import InputError
+from gainsmith.io.files import read_values
+from gainsmith.io.matlab import Unreadable
+from gainsmith.io.problem_file import KNOWN
+
+_SECTIONS = ("problem", "plant", "cost", "controller", "options")
+_WHOLE = ("order", "starts", "seed")
+_WANTED = frozenset([*KNOWN, "E", "K"])
+
+
+def read_gain(path: Path) -> dict[str, Any]:
+    """Return the values of a file that should hold a gain, or be a saved result."""
+    values = read_values(path, _WANTED)
+    return values if "format_version" in values else _flattened(values, path)[0]
+
+
+def read_problem(path: Path) -> tuple[dict[str, Any], list[str]]:
+    """Return a file's values, and a MATLAB workspace's other variables. A result gives its own."""
+    values = read_values(path, _WANTED)
+    if "format_version" in values:
+        if not isinstance(values.get("problem"), dict):
+            raise InputError("this result holds no plant; give a file that does")
+        return values["problem"], []
+    return _flattened(values, path)
+
+
+def _flattened(values: dict[str, Any], path: Path) -> tuple[dict[str, Any], list[str]]:
+    matlab = path.suffix.lower() == ".mat"
+    groups = [key for key, x in values.items() if isinstance(x, dict)]
+    holders = [] if "A" in values else [key for key in groups if "A" in values[key]]
+    if len(holders) > 1:
+        raise InputError(f"{' and '.join(holders[:3])} each hold a plant; keep one")
+    for group in [key for key in groups if key in holders or key in _SECTIONS]:
+        for key, value in values.pop(group).items():
+            if values.get(key) is not None and not np.array_equal(values[key], value):
+                raise InputError(f"{key} is given twice, once inside {group}; keep one")
+            values[key] = value
+    return _from_workspace(values) if matlab else (values, [])
+
+
+def _from_workspace(values: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    objects = [key for key, value in values.items() if isinstance(value, Unreadable)]
+    for key in set(objects) & _WANTED:
+        raise InputError(f"{key} is a MATLAB object; save numbers, 'text' or a {{cell}} of text")
+    if objects and not {"A", "num", "K"} & values.keys():
+        raise InputError(
+            "the file holds a MATLAB object, such as an ss model, which only MATLAB can open. "
+            "There, run [A,B,C,D,Ts] = ssdata(sys); save('plant.mat','A','B','C','D','Ts')"
+        )
+    kept = {key: x for key, x in values.items() if key in _WANTED and x is not None}
+    if min(np.shape(kept.get("E", 0)) or [1]) == 1 and np.size(kept.get("A", 0)) > 1:
+        kept.pop("E", None)  # The poles from [K, S, E] = lqr(...), or Young's modulus.
+    for key, value in kept.items():
+        if key in _WHOLE and isinstance(value, float) and value.is_integer():
+            kept[key] = int(value)
+        elif key in ("states", "inputs", "outputs") and isinstance(value, str):
+            kept[key] = [value]
+        elif key in ("pairing", "integral") and not isinstance(value, str):
+            raise InputError(f"{key} counts from 0, and MATLAB from 1; give it outside the file")
+    return kept, [key for key in values if key not in kept]
