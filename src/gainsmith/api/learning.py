@@ -86,7 +86,7 @@ def learn_from(runner: Runner, request: Request, best: Best) -> None:
 
 def require_minimum(found: Design) -> None:
     """Refuse a cost that falls without end."""
-    if found.cost.concave:
+    if found.cost.concave and len(found.model.rows) >= 50:
         raise InputError(
             "the cost is a quadratic with a maximum and no minimum; is its sign reversed? "
             "A cost is a negative reward"

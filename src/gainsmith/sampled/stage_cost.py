@@ -101,7 +101,7 @@ def _simplest(
                 best = Quadratic(form, float(shares[choice]), choice > 0, lowest)
                 if best.unexplained < EXACT:
                     curvature, spread = found[: -width - 1, choice], targets[:, choice].std()
-                    if not choice and len(values) >= 50 and _is_concave(curvature, width, spread):
+                    if not choice and _is_concave(curvature, width, spread):
                         return best._replace(unexplained=1e-4, concave=True)
                     return best
     return best
