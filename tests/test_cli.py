@@ -71,7 +71,6 @@ def test_files_as_people_save_them(run, name, content):
         ("p.json", changed(Bw=[0, 1]), "two costs"),
         ("p.json", changed(terms="PI"), "terms does not apply"),
         ("p.json", changed(structure="fixed-order"), "order missing"),
-        ("p.json", changed(B=[[[0], [1]], [[0], [2]]]), "set objective"),
         ("p.json", changed(B=[[[0], [1]], [[0]]], objective="mean"), "in plant 1, B has shape"),
         ("p.npz", npz(**PROBLEM)[:200], "cannot be read"),
         ("p.npz", npz(A=np.array([print], dtype=object)), "A cannot be read"),

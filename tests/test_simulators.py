@@ -70,9 +70,12 @@ def test_compiled_rollouts_equal_plain_ones():
     def features(x):
         return np.array([x[0], x[1], np.tanh(x[0])])
 
+    def fixed_start(rng):  # The two kinds draw their starts from different streams.
+        return np.array([1.0, -0.5])
+
     gains = [
         gs.learn(
-            gs.Simulator(wrap(step), wrap(reset), horizon=20),
+            gs.Simulator(wrap(step), wrap(fixed_start), horizon=20),
             policy=gs.Features(wrap(features)),
             method="natural",
             budget=8000,

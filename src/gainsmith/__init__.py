@@ -13,6 +13,8 @@ _EXPORTS = {
     "api.load": ("load",),
     "certify.margins": ("LoopMargins", "Margins", "Mode"),
     "problem.linearize": ("linearize",),
+    "api.stack_result": ("StackResult", "Status"),
+    "api.sweep": ("Case", "sweep"),
     "api.descend": ("descend", "Path"),
     "api.evaluate": ("evaluate",),
     "api.safe_inputs": ("Bounds",),
@@ -66,6 +68,10 @@ if TYPE_CHECKING:
     from gainsmith.api.result import Result as Result
     from gainsmith.api.result import Stage as Stage
     from gainsmith.api.safe_inputs import Bounds as Bounds
+    from gainsmith.api.stack_result import StackResult as StackResult
+    from gainsmith.api.stack_result import Status as Status
+    from gainsmith.api.sweep import Case as Case
+    from gainsmith.api.sweep import sweep as sweep
     from gainsmith.certify.bounds import Check as Check
     from gainsmith.certify.margins import LoopMargins as LoopMargins
     from gainsmith.certify.margins import Margins as Margins

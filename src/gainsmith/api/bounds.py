@@ -39,7 +39,7 @@ class _Problem:
 
     def __post_init__(self) -> None:
         plant, cost = self.plant, self.cost
-        if not (isinstance(plant, Plant) and isinstance(cost, Cost)):
+        if not (type(plant) is Plant and isinstance(cost, Cost)):
             raise InputError("expected a gs.Plant and a gs.Cost")
         self.problem = problem = regulator(plant, cost, self.discount)
         self.q, self.r, self.mu = map(_least, (problem.Q, problem.R, problem.second_moment))

@@ -11,16 +11,18 @@ from gainsmith.api import structured
 from gainsmith.api.full_state_design import design_full_state
 from gainsmith.api.model_policies import ModelPolicy, design_policy, problem_of
 from gainsmith.api.options import Options
-from gainsmith.api.result import Result, Stage, Stated
+from gainsmith.api.result import Stage, Stated
 from gainsmith.api.structured_design import design_structured
 from gainsmith.errors import GainsmithWarning, InputError
 from gainsmith.exact.methods import DIRECTIONS
 from gainsmith.io.progress import Progress
+from gainsmith.io.writing import Place
+from gainsmith.optim.sharing import valid_executor
 from gainsmith.policies.structures import Structure
 from gainsmith.problem.cost import H2, Cost
 from gainsmith.problem.ensemble import as_plant
 from gainsmith.problem.inputs import count
-from gainsmith.problem.plant import Plant
+from gainsmith.problem.plant import Plant, Stack
 from gainsmith.problem.regulator import regulator
 
 
@@ -41,7 +43,11 @@ def design(
     max_steps: int | None = None,
     progress: bool | Callable[[Progress], None] = False,
     observe: Callable[[Stage], None] | None = None,
-) -> Result:
+    executor: Any = None,
+    on_failure: str = "raise",
+    out: Place | None = None,
+    threads: int | None = None,
+) -> Any:
     """Find and check the optimal controller, by discount-annealed policy gradient.
 
     Parameters
@@ -74,6 +80,16 @@ def design(
         True shows a bar on stderr during long runs. A function is called with each `Progress`.
     observe
         Called with a `Stage` after each step of a named full-state method.
+    executor
+        Any `concurrent.futures.Executor`, or a Dask client, to share out a structured search's
+        starts or a stack's chunks. The result is the same.
+    on_failure, out, threads
+        For a stack: "raise" or "return" if some plants fail; a folder in which to keep the
+        result's arrays as .npy files; and the threads to use, by default one a core.
+
+    Returns
+    -------
+    Result, or for a stack StackResult
 
     Raises
     ------
@@ -90,11 +106,28 @@ def design(
     >>> gs.design(gs.Plant([[0, 1], [0, 0]], [0, 1], dt=0), gs.Cost(1, 1)).K.round(6)
     array([[1.      , 1.732051]])
     """
-    if type(plant) is not Plant:
+    if executor is not None:
+        executor = valid_executor(executor)
+    if type(plant) is not Plant and not isinstance(plant, Stack):
         plant = as_plant(plant)
+    if type(plant) is Stack or (type(cost) is Cost and cost.stacked):
+        unset = structure, sample_time, noise, start, starts, max_steps, observe
+        plain = isinstance(plant, Plant) and type(cost) is Cost and plant.delay is None
+        if not (
+            plain and all(x is None for x in unset) and not margin and method == step == "auto"
+        ):
+            raise InputError(
+                "a stack gets the optimal full-state gains for a gs.Cost, and takes no structure, "
+                "delay, margin, sample_time, start or method; for those, see gs.sweep"
+            )
+        from gainsmith.api.stack_design import design_stack
+
+        return design_stack(plant, cost, discount, on_failure, out, threads, executor, progress)  # type: ignore[arg-type]
+    if not (out is None and threads is None and on_failure == "raise"):
+        raise InputError("on_failure, out and threads are for a stack of plants")
     if max_steps is not None:
         max_steps = count("max_steps", max_steps, 1, 10**9)
-    options = Options(start, method, step, max_steps, starts, seed, progress, observe)
+    options = Options(start, method, step, max_steps, starts, seed, progress, observe, executor)
     plain = type(plant) is Plant and type(cost) is Cost and plant.delay is None
     if observe is not None and (method not in DIRECTIONS or not callable(observe)):
         raise InputError(f"observe takes a function, with a method among {', '.join(DIRECTIONS)}")

@@ -24,6 +24,7 @@ from gainsmith.api.learning import (
 from gainsmith.api.safe_inputs import Bounds, SafeOptions, plan_of
 from gainsmith.errors import InputError, NotFoundError
 from gainsmith.io.progress import Progress, reporting
+from gainsmith.optim.sharing import valid_executor
 from gainsmith.policies.families import Family, Linear
 from gainsmith.policies.policy import Policy
 from gainsmith.problem.cost import Cost
@@ -54,6 +55,7 @@ def learn(
     anneal: bool | None = None,
     verify: bool = True,
     seed: int = 0,
+    executor: Any = None,
     progress: bool | Callable[[Progress], None] | None = None,
     bounds: Bounds | None = None,
     confidence: float | None = None,
@@ -95,6 +97,9 @@ def learn(
         Whether to check the policy on fresh full-length episodes.
     seed
         The same seed gives the same result.
+    executor
+        Any `concurrent.futures.Executor`, or a Dask client, to share out batches of episodes to
+        copies of a Python simulator. The result is the same.
     progress
         True shows a bar on stderr during long runs, as does the default on a terminal. A function
         is called with each `Progress`.
@@ -137,7 +142,12 @@ def learn(
         request = Request(mean, gaussian, root, method, weight, start, anneal, plans)
         blank = shaping.blank(mean, spaces, start, np.zeros(spaces.observations))
         runner = source and Runner(
-            source, np.random.default_rng(seed), horizon or spaces.horizon, priced, goal
+            source,
+            np.random.default_rng(seed),
+            horizon or spaces.horizon,
+            priced,
+            goal,
+            valid_executor(executor),
         )
         safe = SafeOptions(bounds, confidence, discount, step, samples, batch, updates)
         if method != "safe":

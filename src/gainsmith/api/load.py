@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 
 from gainsmith.api.learned import Learned, Update
-from gainsmith.api.outputs.saving import FORMAT, FORMAT_VERSION
+from gainsmith.api.outputs.saving import FORMAT
 from gainsmith.api.result import PIDGains, PlantRow, Result, Stage, Stated
+from gainsmith.api.stack_result import STACK_FORMAT, stack_from
 from gainsmith.arrays import Array
 from gainsmith.certify.bounds import Check
 from gainsmith.errors import InputError
 from gainsmith.io.files import read_values
 from gainsmith.io.problem_file import problem_from
-from gainsmith.io.writing import Place
+from gainsmith.io.writing import FORMAT_VERSION, Place
 from gainsmith.policies.act import GIVEN, SPLIT, STACKED, Form
 from gainsmith.policies.policy import Policy
 from gainsmith.policies.reduce import Controller
@@ -25,8 +26,8 @@ from gainsmith.sampled.verify import Verification
 Values = dict[str, Any]
 
 
-def load(path: Place, *, features: Callable[[Array], Any] | None = None) -> Result | Learned:
-    """Return a result that `save` wrote as JSON.
+def load(path: Place, *, features: Callable[[Array], Any] | None = None) -> Any:
+    """Return a result that `save` wrote as JSON, or a stack's as NPZ.
 
     A file holds no code, so a policy of `Features` needs its function again, as `features`.
     """
@@ -36,7 +37,7 @@ def load(path: Place, *, features: Callable[[Array], Any] | None = None) -> Resu
         raise InputError(f"{path}: {error}") from None
 
 
-def result_from(values: Values, features: Any = None) -> Result | Learned:
+def result_from(values: Values, features: Any = None) -> Any:
     """Return the result that a file's values stand for."""
     if not is_result(values):
         raise InputError("this is not a saved result; expected the JSON of r.save, or of -o")
@@ -46,6 +47,8 @@ def result_from(values: Values, features: Any = None) -> Result | Learned:
             f"{FORMAT_VERSION}; upgrade it"
         )
     try:
+        if values["format"] == STACK_FORMAT:
+            return stack_from(values)
         return _learned(values, features) if values["kind"] == "learned" else _design(values)
     except InputError:
         raise
@@ -57,7 +60,7 @@ def result_from(values: Values, features: Any = None) -> Result | Learned:
 
 def is_result(values: Values) -> bool:
     """Return whether a file's values are a saved result."""
-    return isinstance(values.get("format"), str) and values["format"] == FORMAT
+    return isinstance(values.get("format"), str) and values["format"] in (FORMAT, STACK_FORMAT)
 
 
 def _array(value: Any) -> Array:

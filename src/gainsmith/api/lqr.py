@@ -79,6 +79,8 @@ def _solve(
     if len(weights) not in ((2, 3) if N is None else (2,)):
         raise InputError(f"expected {name}(A, B, Q, R[, N]) or {name}(system, Q, R[, N])")
     plant = Plant(A, B, dt=float(discrete))
+    if type(plant) is not Plant:
+        raise InputError(f"{name} takes one plant; gs.design takes a stack")
     cost = Cost(*weights) if N is None else Cost(weights[0], weights[1], N)
     if integral_action is not None:
         plant = _with_integrators(plant, real_array("integral_action", integral_action), cost.Q)

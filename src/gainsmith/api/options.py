@@ -16,3 +16,4 @@ class Options:
     seed: int
     progress: Any
     observe: Any = None
+    executor: Any = None

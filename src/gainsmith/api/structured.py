@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
 from dataclasses import dataclass
+from itertools import cycle, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +18,7 @@ from gainsmith.exact.search import METHODS, Attempt, Goal, Search
 from gainsmith.linalg.definite import weakest_direction
 from gainsmith.optim.protocols import Point
 from gainsmith.optim.schedule import shift_of
+from gainsmith.optim.sharing import in_order
 from gainsmith.policies.entries import MAX_FREE
 from gainsmith.policies.reduce import Reduced, reduce, require_finite_norm
 from gainsmith.policies.structures import StateFeedback, Structure
@@ -108,6 +111,7 @@ def solve(
     seed: int,
     max_steps: int,
     report: Callable[[float, float], None] | None,
+    executor: Executor | None,
 ) -> Found:
     """Return the best confirmed result over all starts and pairings."""
     reduced, goal = posed.reduced, posed.goal
@@ -125,26 +129,43 @@ def solve(
         if report is not None:
             report(point.shift, min(len(costs) / (planned * len(searches)), 1.0))
 
-    for index in range(max(planned, _RESCUE_STARTS) if starts is None else planned):
-        if index >= planned and best is not None:
+    def jobs(indices: range) -> Iterator[tuple[Any, ...]]:
+        for index, search in product(indices, searches):
+            if executor is not None:  # A search keeps work space, which threads must not share.
+                search = Search(system, search.loops.entries, goal, method, max_steps)
+            yield posed, search, hint.K, seed, index, None if executor else report and observe
+
+    rescues = range(planned, _RESCUE_STARTS if starts is None else 0)
+    for indices in (range(planned), *(range(x, x + 1) for x in rescues)):
+        if best is not None:
             break
-        for search in searches:
-            parameters, detour = nth_start(search, hint.K, seed, index)
-            attempt = search.run(parameters, detour, index == 0, report and observe)
-            confirmed = None
-            if attempt.costs is not None and (attempt.settled or _bounded_below(posed)):
-                scale = search.loops.scale
-                confirmed = confirm(system, attempt.K, goal.shift, goal.limit, scale, attempt.costs)
+        for search, (attempt, confirmed) in zip(
+            cycle(searches), in_order(executor, _run_start, jobs(indices))
+        ):
             costs.append(math.inf if confirmed is None else goal.combined(confirmed.costs))
             if confirmed is None:
                 failures.append(attempt)
             elif best is None or costs[-1] < best[0] - 1e-9 * abs(best[0]):
                 best = costs[-1], attempt, confirmed, search
-        if best is None and index == 0:
-            _refuse_immovable_modes(posed, failures[-1].K, searches[0].loops.scale)
+            if best is None and len(costs) == len(searches):
+                _refuse_immovable_modes(posed, failures[-1].K, searches[0].loops.scale)
+            if executor is not None and report is not None:
+                report(goal.shift, min(len(costs) / (planned * len(searches)), 1.0))
     if best is None:
         raise _not_found(posed, failures)
     return Found(best[1], best[2], costs, best[3])
+
+
+def _run_start(
+    posed: Posed, search: Search, hint: Array | None, seed: int, index: int, observe: Any
+) -> tuple[Attempt, Confirmed | None]:
+    system, goal = posed.reduced.system, posed.goal
+    with np.errstate(all="ignore"):
+        attempt = search.run(*nth_start(search, hint, seed, index), index == 0, observe)
+        if attempt.costs is None or not (attempt.settled or _bounded_below(posed)):
+            return attempt, None
+        scale = search.loops.scale
+        return attempt, confirm(system, attempt.K, goal.shift, goal.limit, scale, attempt.costs)
 
 
 def require_tractable(posed: Posed) -> None:

@@ -95,7 +95,7 @@ def _structured(
     reduced = posed.reduced
     with reporting(options.progress) as show, np.errstate(all="ignore"):
         settings = options.method, options.starts, options.seed, options.max_steps or 5_000
-        found = structured.solve(posed, hint, *settings, show)
+        found = structured.solve(posed, hint, *settings, show, options.executor)
     attempt, confirmed, details = found.attempt, found.confirmed, StructuredDetails(posed, found)
     stable, notes, cautions = all(details.stable()), reduced.system.notes, []
     if not stable:

@@ -27,7 +27,7 @@ class PlantOptions:
     Parameters
     ----------
     A
-        A CSV file, or numbers such as "[0 1; 2 0]". So are the other matrices.
+        A .csv or .npy file, or numbers such as "[0 1; 2 0]". So are the other matrices.
     B
         States by inputs.
     C
@@ -78,15 +78,19 @@ def note_ignored(source: Any, ignored: list[str]) -> None:
         say(f"note: {source}: ignoring {', '.join(map(repr, ignored[:12]))}{more}")
 
 
-def require_writable(output: Path | None, report: Path | None, source: Path | None) -> None:
+def require_writable(
+    output: Path | None, report: Path | None, source: Path | None, stack: bool = False
+) -> None:
     """Refuse, before any work, outputs that could not be written or would replace the input."""
     from gainsmith.api.outputs.saving import require_savable
     from gainsmith.io.figures import panels
 
-    if output is not None:
+    if output is not None and not stack:
         require_savable(output)
     if report is not None:
         panels(1, 1)
+    if stack and (report or (output and output.suffix.lower() not in ("", ".npz"))):
+        raise InputError("a stack has no report, and its -o is an .npz file or a folder")
     places = [path.resolve() for path in (output, report, source) if path is not None]
     if len(set(places)) < len(places):
         raise InputError("an output would replace the input, or the other output; rename it")

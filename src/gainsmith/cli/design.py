@@ -101,6 +101,7 @@ def design(
     method: Literal["auto", "gradient", "natural", "gauss-newton", "newton", "bfgs"] = "auto",
     step: Literal["auto", "backtracking", "theorem1"] = "auto",
     max_steps: int | None = None,
+    on_failure: Literal["raise", "return"] = "raise",
     plant: PlantOptions = PlantOptions(),  # noqa: B008
     cost: CostOptions = CostOptions(),
     controller: ControllerOptions = ControllerOptions(),
@@ -114,7 +115,7 @@ def design(
     example
         A built-in problem, in place of a file.
     output
-        Save the result, as .json or .mat.
+        Save the result, as .json or .mat; a stack as .npz, or as .npy files in a folder.
     report
         Write an HTML page.
     json
@@ -125,6 +126,8 @@ def design(
         The step rule of a named full-state method.
     max_steps
         Limits a named full-state method, or each start of a structured search.
+    on_failure
+        Whether a stack with some failed plants exits with an error. The rest are saved either way.
     """
     if (file and example) or not (file or example or plant.A):
         raise InputError("give either a problem file or --example, such as --example cartpole")
@@ -133,16 +136,30 @@ def design(
     from gainsmith.io.problem_file import overridden, problem_from
     from gainsmith.io.problem_values import read_problem
     from gainsmith.problem.examples import EXAMPLES
+    from gainsmith.problem.plant import Stack
 
-    arguments.require_writable(output, report, file)
     given = arguments.overrides(plant, cost, controller)
     with arguments.naming(file or example, plant, cost, controller):
         values, extra = read_problem(file) if file else (EXAMPLES[example]() if example else {}, [])
         *problem, options, ignored = problem_from(overridden(values, given))
         arguments.note_ignored(file, extra + ignored)
         options |= {"method": method, "step": step, "max_steps": max_steps}
-        with warnings.catch_warnings(action="ignore", category=GainsmithWarning):
-            result = run(*problem, progress=sys.stderr.isatty(), **options)  # type: ignore[arg-type]
+        stack = isinstance(problem[0], Stack) or getattr(problem[1], "stacked", False)
+    arguments.require_writable(output, report, file, stack)
+    if stack:
+        options |= {
+            "on_failure": "return",
+            "out": None if output is None or output.suffix else output,
+        }
+    with (
+        arguments.naming(file or example, plant, cost, controller),
+        warnings.catch_warnings(action="ignore", category=GainsmithWarning),
+    ):
+        result = run(*problem, progress=sys.stderr.isatty(), **options)  # type: ignore[arg-type]
+    if stack:
+        from gainsmith.cli.stacks import deliver_stack
+
+        return deliver_stack(result, output, json, on_failure)
     arguments.deliver(result, output, report, json)
     for warning in result.warnings:
         say(f"warning: {warning}")

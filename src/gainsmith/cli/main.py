@@ -12,6 +12,7 @@ from gainsmith.cli.export import export
 from gainsmith.cli.learn import learn
 from gainsmith.cli.messages import as_options, say
 from gainsmith.cli.reproduce import reproduce
+from gainsmith.cli.sweep import sweep
 from gainsmith.errors import GainsmithError, InputError
 
 app = App(
@@ -20,7 +21,7 @@ app = App(
     version=__version__,
     default_parameter=Parameter(negative=()),
 )
-for command in (design, learn, check, export, reproduce):
+for command in (design, learn, check, export, sweep, reproduce):
     app.command(command)
 
 

@@ -10,7 +10,7 @@ from gainsmith.errors import InputError
 from gainsmith.policies.families import Gaussian, Piecewise
 from gainsmith.policies.structures import PID, FixedOrder, OutputFeedback, StateFeedback
 from gainsmith.problem.cost import H2, Cost, bryson_weight
-from gainsmith.problem.ensemble import Ensemble, members
+from gainsmith.problem.ensemble import Ensemble, as_plant, members
 from gainsmith.problem.inputs import choice
 from gainsmith.problem.plant import Plant
 from gainsmith.problem.systems import transfer_values
@@ -53,14 +53,27 @@ class Problem(NamedTuple):
     ignored: list[str]
 
 
-def overridden(values: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-    """Return a file's values with options in their place. `--Q` also displaces `max_state`."""
+def overridden(
+    values: dict[str, Any], given: dict[str, Any], lenient: bool = False
+) -> dict[str, Any]:
+    """Return a file's values with options in their place. `--Q` also displaces `max_state`.
+
+    A new structure drops the keywords that it lacks: the file's, and if `lenient` the options' too.
+    """
     displaced = {key for group in _ALTERNATIVES if given.keys() & group for key in group}
-    if given.get("structure", values.get("structure")) != values.get(
-        "structure", given.get("structure")
-    ):
-        displaced |= {*_SHAPING, "lower", "upper", "start"}
+    if (kind := _STRUCTURES.get(str(given.get("structure")))) is not None:
+        unfit = _SHAPING - {field.name for field in fields(kind)}
+        changed = values.get("structure", given["structure"]) != given["structure"]
+        displaced |= unfit | ({"mask", "fixed", "lower", "upper", "start"} if changed else set())
+        given = {key: x for key, x in given.items() if not (lenient and key in unfit)}
     return {key: x for key, x in values.items() if key not in displaced} | given
+
+
+def require_known(key: str) -> None:
+    """Refuse a key that a problem does not have."""
+    if key not in KNOWN:
+        hint = f"; did you mean {meant!r}?" if (meant := _meant_by(str(key))) else ""
+        raise InputError(f"{key!r} is not a key of a problem{hint}")
 
 
 def problem_from(values: dict[str, Any]) -> Problem:
@@ -80,6 +93,7 @@ def problem_from(values: dict[str, Any]) -> Problem:
 
 def values_of(plant: Any, cost: Any, structure: Any, options: dict[str, Any]) -> dict[str, Any]:
     """Return a problem as the values that `problem_from` takes."""
+    plant = as_plant(plant)
     plants = members(plant)
     values = {key: getattr(plants[0], key) for key in _PLANT}
     if isinstance(plant, Ensemble):
@@ -174,10 +188,7 @@ def plant_from(values: dict[str, Any], objective: str | None) -> Plant | Ensembl
             raise InputError("objective is for many plants; list one A, or one B, for each")
         return Plant(**parts)
     if (objective := values.get("objective", objective)) is None:
-        raise InputError(
-            f"{next(iter(varying))} lists many plants; to give them one controller, "
-            "set objective to 'mean' or 'worst'"
-        )
+        return Plant(**parts)  # A stack, whose plants get a gain each.
     counts = {key: len(value) for key, value in varying.items()}
     if len(set(counts.values())) > 1:
         raise InputError(f"the numbers of plants differ: {counts}")

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gainsmith.errors import InputError
 from gainsmith.io.files import checked_size
 
@@ -31,10 +33,12 @@ def matrices_from(arguments: Mapping[str, str]) -> dict[str, Any]:
     The headers of A and B give "states" and "inputs".
     """
     typed = {key: x for key, x in arguments.items() if _is_typed(x)}
-    texts = {key: _text(key, Path(x)) for key, x in arguments.items() if key not in typed}
+    mapped = {key: x for key, x in arguments.items() if x.lower().endswith(".npy")}
+    texts = {key: _text(key, Path(x)) for key, x in arguments.items() if key not in typed | mapped}
     # A single column with decimal commas shows no semicolon, but its sister files do.
     semicolons = any(re.search(r"\d\W*;\W*\d", text) for text in texts.values())
     values = {key: _typed(key, x) for key, x in typed.items()}
+    values |= {key: _mapped(key, x) for key, x in mapped.items()}
     orders: dict[frozenset[str], list[str]] = {}
     for key, text in texts.items():
         try:
@@ -47,6 +51,14 @@ def matrices_from(arguments: Mapping[str, str]) -> dict[str, Any]:
         except (InputError, csv.Error) as error:
             raise InputError(f"{arguments[key]}: in {key}, {error}") from None
     return values
+
+
+def _mapped(key: str, path: str) -> Any:
+    """Return an array that stays on disk."""
+    try:
+        return np.lib.format.open_memmap(path, "r")
+    except (OSError, ValueError, EOFError) as error:
+        raise InputError(f"{path}: for {key}, not an array from numpy.save ({error})") from None
 
 
 def _cells(text: str) -> list[list[str]]:

@@ -10,6 +10,9 @@ from typing import BinaryIO
 
 from gainsmith.errors import InputError
 
+FORMAT_VERSION = 1
+"""Of every saved result."""
+
 Place = str | os.PathLike[str]
 
 

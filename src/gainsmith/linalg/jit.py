@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numba import njit
 from numba.core import event
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -19,6 +20,8 @@ NO: Any = np.False_
 
 _PACKAGE = Path(__file__).parent.parent
 _SHARED_SOURCE = ("arrays.py", "linalg/*.py", "optim/schedule.py")
+
+_ALSO_CALLS = {"sampled": ("policies",), "api": ("exact", "certify")}
 
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 # Without reference counts a matrix view is free, which halves the time on small plants.
@@ -40,6 +43,11 @@ def allocating(function: Function) -> Function:
     return cast(Function, njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
+def portable(function: Function) -> Function:
+    """Let compiled code call a function that stays plain Python too. It cannot allocate."""
+    return cast(Function, register_jitable(**_KERNEL_OPTIONS)(function))
+
+
 def inlined(function: Function) -> Function:
     """Compile a function into each caller, which may then pass it functions and still be cached."""
     return cast(Function, njit(inline="always", nogil=True, **_OPTIONS)(function))
@@ -51,7 +59,7 @@ def _source_digest(layer: str) -> str:
     shared = [path for pattern in _SHARED_SOURCE for path in sorted(_PACKAGE.glob(pattern))]
     own = [
         path
-        for folder in (layer, *["policies"] * (layer == "sampled"))
+        for folder in (layer, *_ALSO_CALLS.get(layer, ()))
         for path in sorted((_PACKAGE / folder).glob("*.py"))
         if b"linalg.jit" in path.read_bytes()
     ]

@@ -10,6 +10,7 @@ from gainsmith.arrays import Array
 from gainsmith.errors import InputError
 from gainsmith.problem.inputs import real_array
 from gainsmith.problem.plant import Plant
+from gainsmith.problem.stack import stacked
 
 _ROUNDING = 1e-6  # Lets through matrices that were computed in single precision.
 
@@ -27,6 +28,8 @@ class Cost:
     initial
         The second moment `E[x0 x0']`, in the same forms as Q. The identity by default.
 
+    For a stack, any of them may have a further axis in front, with a matrix for each plant.
+
     Examples
     --------
     >>> Cost(Q=[10, 1], R=0.1).Q
@@ -37,6 +40,13 @@ class Cost:
     R: Array
     N: Array | None = None
     initial: Array | None = None
+
+    @property
+    def stacked(self) -> bool:
+        """Whether some weight has a matrix for each plant."""
+        if self.N is None and self.initial is None:
+            return self.Q.ndim == 3 or self.R.ndim == 3
+        return any(x.ndim == 3 for x in vars(self).values())
 
     def __init__(
         self,
@@ -49,7 +59,7 @@ class Cost:
         fields = self.__dict__  # Faster than the frozen class's own way to set fields.
         fields["Q"], fields["R"] = _symmetric("Q", Q), _symmetric("R", R)
         if N is not None:
-            fields["N"] = real_array("N", N)
+            fields["N"] = _matrix_or_stack("N", N)
         if initial is not None:
             fields["initial"] = _second_moment(initial)
 
@@ -135,8 +145,16 @@ def bryson_weight(name: str, largest: Any) -> Array:
     return sizes**-2.0
 
 
+def _matrix_or_stack(name: str, value: ArrayLike) -> Array:
+    stack = stacked(name, value)
+    return real_array(name, value) if stack is None else stack
+
+
 def _symmetric(name: str, value: ArrayLike) -> Array:
-    matrix = real_array(name, value)
+    try:
+        matrix = real_array(name, value)
+    except InputError:
+        return _matrix_or_stack(name, value)
     if matrix.ndim < 2 or matrix.size == 1:
         return matrix
     if len(matrix) ** 2 != matrix.size:
@@ -159,6 +177,8 @@ def _symmetric(name: str, value: ArrayLike) -> Array:
 
 def _second_moment(value: ArrayLike) -> Array:
     moment = _symmetric("initial", value)
+    if moment.ndim == 3:
+        return moment
     values = np.linalg.eigvalsh(moment) if moment.ndim == 2 else moment
     if values.min() < -_ROUNDING * values.max() or not values.any():
         raise InputError(

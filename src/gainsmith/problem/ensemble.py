@@ -6,7 +6,7 @@ from typing import Any
 
 from gainsmith.errors import InputError
 from gainsmith.problem.inputs import choice
-from gainsmith.problem.plant import Plant
+from gainsmith.problem.plant import Plant, Stack
 from gainsmith.problem.systems import is_system
 
 MAX_PLANTS = 100_000
@@ -40,7 +40,7 @@ class Ensemble:
         if not 0 < len(given) <= MAX_PLANTS:
             raise InputError(f"an ensemble needs from 1 to {MAX_PLANTS:,} plants")
         for index, plant in enumerate(given):
-            if not isinstance(plant, Plant):
+            if type(plant) is not Plant:
                 raise InputError(f"plants[{index}] is a {type(plant).__name__}; expected gs.Plant")
             if _signature(plant) != _signature(given[0]):
                 raise InputError(
@@ -64,6 +64,8 @@ class Ensemble:
 
 def as_plant(plant: Any) -> Plant | Ensemble:
     """Return a user's plant, which may be a system of python-control or SciPy."""
+    if isinstance(plant, Stack):
+        raise InputError("plant is a stack, which only gs.design takes; see also gs.Ensemble")
     if isinstance(plant, Plant | Ensemble):
         return plant
     if not is_system(plant):

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from gainsmith.arrays import Array
 from gainsmith.errors import InputError
 from gainsmith.problem.inputs import MAX_ENTRY, number, real_array, shaped, signal_names
+from gainsmith.problem.stack import common_count, stacked
 from gainsmith.problem.systems import system_values
 
 
@@ -20,7 +21,8 @@ class Plant:
     Parameters
     ----------
     A, B
-        Shapes (n, n) and (n, m). A single input's B may be flat.
+        Shapes (n, n) and (n, m). A single input's B may be flat. With a further axis in front,
+        either is a stack of plants, which `design` gives one gain each. A stack is not copied.
     C, D
         Shapes (p, n) and (p, m). Without C the output is the state; D is zero by default.
     dt
@@ -71,7 +73,26 @@ class Plant:
         if dt is None:
             raise InputError("dt is missing; give the sample time, or 0 for continuous time")
         dt = number("dt", dt, "the sample time, or 0 for continuous time", 0.0, MAX_ENTRY)
-        A, B = real_array("A", A), real_array("B", B)
+        try:
+            A, B = real_array("A", A), real_array("B", B)
+        except InputError:
+            if not (
+                stacks := {
+                    k: x for k, y in (("A", A), ("B", B)) if (x := stacked(k, y)) is not None
+                }
+            ):
+                raise
+            if not all(x is None for x in (C, D, delay, outputs, x_eq, u_eq, y_eq)):
+                raise InputError(
+                    "a stack is for the full state, with only A, B, dt and names"
+                ) from None
+            blanks = {"A": A, "B": B} | {k: np.zeros(x.shape[1:]) for k, x in stacks.items()}
+            one = Plant(blanks["A"], blanks["B"], dt=dt, states=states, inputs=inputs)
+            for name, stack in stacks.items():
+                shaped(f"each {name}", stack[0], getattr(one, name).shape, "a matrix")
+            self.__dict__.update(vars(one) | stacks, count=common_count(stacks))
+            object.__setattr__(self, "__class__", Stack)
+            return
         n = p = len(A) if A.ndim else 1
         m = B.shape[1] if B.ndim == 2 else B.size if n == 1 else 1
         m = 1 if B.shape == (1, n) and n > 1 else m  # For the message: it is a transposed column.
@@ -123,7 +144,7 @@ class Plant:
 
     def describe(self) -> str:
         """Return the plant's size and time base in words."""
-        n, m = self.B.shape
+        n, m = self.B.shape[-2:]
         time = "continuous time" if self.continuous else f"discrete time, dt = {self.dt:g}"
         if self.delay is not None:
             time += f", delay {', '.join(f'{x:g}' for x in dict.fromkeys(self.delay))}"
@@ -131,3 +152,13 @@ class Plant:
 
     def __repr__(self) -> str:
         return f"Plant({self.describe()})"
+
+
+class Stack(Plant):
+    """What `Plant` becomes when A or B is a stack. A type of its own keeps single plants quick."""
+
+    count: int
+
+    def describe(self) -> str:
+        """Return the stack's size and time base in words."""
+        return f"{self.count:,} plants of {super().describe()}"

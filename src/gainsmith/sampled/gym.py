@@ -84,6 +84,10 @@ class SingleEnvironment:
         self._env, self._dtype = env, env.action_space.dtype
         self.spaces = _spaces(env, env.observation_space, env.action_space, _declared_horizon(env))
 
+    def separable(self, policy: Any) -> bool:
+        """Return True: any episode can be played apart from the others."""
+        return True
+
     def fill(self, episodes: Episodes, seed: int, allowance: int) -> None:
         """Play the episodes, within an allowance of steps."""
         step, shape, dtype = _stepper(self._env), self.spaces.action_shape, self._dtype

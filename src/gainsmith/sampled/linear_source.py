@@ -40,7 +40,7 @@ class PlantSimulator:
         limits: ArrayLike | None = None,
         horizon: int = 200,
     ) -> None:
-        if not isinstance(plant, Plant) or not isinstance(cost, Cost):
+        if type(plant) is not Plant or not isinstance(cost, Cost):
             raise InputError("a plant is simulated with a gs.Plant and its gs.Cost; give both")
         if plant.continuous or plant.D is not None or plant.delay is not None:
             raise InputError(

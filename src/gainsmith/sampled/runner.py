@@ -1,21 +1,25 @@
 """The one door to a simulator: it seeds, counts and budgets every episode."""
 
+import copy
 import math
 from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gainsmith.arrays import Array, IntArray
 from gainsmith.errors import GainsmithError
+from gainsmith.optim.sharing import in_order
 from gainsmith.policies.policy import Policy
 from gainsmith.sampled.episodes import NO_GUARD, Episodes, Guard
 from gainsmith.sampled.sources import Source
-from gainsmith.sampled.stepping import BROKEN, CAP, TRUNCATED
+from gainsmith.sampled.stepping import BROKEN, CAP, CAPPED, ENDING, TRUNCATED
 
 DEFAULT_HORIZON = 1000
 _CHUNK_NUMBERS = 2**20
+_MAX_SHARES = 32
 
 
 class OutOfSteps(Exception):
@@ -43,6 +47,7 @@ class Runner:
     declared_horizon: int | None
     stage_cost: Callable[[Array, Array], Array] | None = None
     ends_at_goal: bool = False
+    executor: Executor | None = None
     limit: Callable[["Runner"], float] = lambda runner: math.inf
     after_batch: Callable[[], None] = lambda: None
     steps: int = 0
@@ -117,7 +122,7 @@ class Runner:
             episodes.noise[:] = noise
         allowance = int(min(max(self.left, 0), 2**62))
         try:
-            self.source.fill(episodes, self.seed() if seed is None else seed, allowance)
+            self._fill(episodes, self.seed() if seed is None else seed, allowance)
         except GainsmithError:
             raise
         except Exception as error:
@@ -153,6 +158,21 @@ class Runner:
         features *= episodes.live[..., None]
         return features.transpose(1, 2, 0).copy(), episodes.costs.T.copy()
 
+    def _fill(self, episodes: Episodes, seed: int, allowance: int) -> None:
+        """Play here, or share the episodes out if each has its own seed and all are affordable."""
+        caps, source = episodes.status[:, CAP], self.source
+        played = np.flatnonzero(caps)
+        separable = getattr(source, "separable", lambda policy: False)(episodes.policy)
+        if self.executor is None or not separable or len(played) < 2 or caps.sum() > allowance:
+            return source.fill(episodes, seed, allowance)
+        shares = np.array_split(played, min(len(played), _MAX_SHARES))
+        jobs = ((source, episodes, seed, share) for share in shares)
+        parts = list(in_order(self.executor, _play_share, jobs))
+        for share, (tape, status, _) in zip(shares, parts, strict=True):
+            episodes.tape[share], episodes.status[share] = tape, status
+        episodes.status[caps == 0, ENDING] = CAPPED
+        episodes.resets += sum(resets for _, _, resets in parts)
+
     def _note(self, episodes: Episodes) -> None:
         lengths, endings = episodes.lengths, episodes.endings
         self._longest = max(self._longest, int(lengths.max()))
@@ -167,3 +187,16 @@ class Runner:
             episodes.costs[live] = costs
         if not np.isfinite(episodes.tape.sum()):  # An episode overflowed as it escaped.
             np.nan_to_num(episodes.tape, copy=False, posinf=1e100, neginf=-1e100)
+
+
+def _play_share(
+    source: Source, episodes: Episodes, seed: int, share: IntArray
+) -> tuple[Array, IntArray, int]:
+    """Play some of a batch's episodes on a copy of the simulator, and skip the others."""
+    own = replace(
+        episodes, tape=episodes.tape.copy(), status=np.zeros_like(episodes.status), resets=0
+    )
+    own.status[share, CAP] = episodes.status[share, CAP]
+    with np.errstate(all="ignore"):
+        copy.deepcopy(source).fill(own, seed, 2**62)
+    return own.tape[share], own.status[share], own.resets

@@ -22,7 +22,7 @@ from gainsmith.sampled.sources import (
     play_in_python,
     play_together,
 )
-from gainsmith.sampled.stepping import RUNNING, TERMINATED
+from gainsmith.sampled.stepping import CAP, RUNNING, TERMINATED
 
 MAX_HORIZON = 1_000_000
 
@@ -101,17 +101,22 @@ class Simulator:
         shape = seen.shape[self.batched :]
         return Spaces(shape, self.limits.shape[1:], self.limits, self.horizon, self.dt)
 
+    def separable(self, policy: Any) -> bool:
+        """Return whether episodes run one at a time in Python, and so each from its own seed."""
+        functions = self.step, self.reset, self.observe, policy.features
+        return not (self.batched or all(is_jitted(f) for f in functions if f))
+
     def fill(self, episodes: Episodes, seed: int, allowance: int) -> None:
         """Play the episodes, within an allowance of steps."""
+        if self.separable(episodes.policy):
+            return self._fill_apart(episodes, seed, allowance)
         episodes.resets += len(episodes.tape)
         if self.batched:
             return self._fill_together(episodes, seed, allowance)
         features = episodes.policy.features
-        if not all(is_jitted(f) for f in (self.step, self.reset, self.observe, features) if f):
-            return play_in_python(*self._adapters(lambda f: f), None, episodes, seed, allowance)
         if features not in self._players:
             lift = stepping.no_features if features is None else _compiled_features(features)
-            self._players[features] = _compiled_player(*self._adapters(_inline), lift)
+            self._players[features] = _compiled_player(*self._compiled_adapters(), lift)
         arguments = *episodes.arguments(), episodes.tape, episodes.status, allowance
         try:
             self._players[features](*generators(seed), *arguments)
@@ -121,11 +126,10 @@ class Simulator:
                 "one type, such as float64 vectors, and step a scalar cost"
             ) from error
 
-    def _adapters(self, compiled: Any) -> tuple[Any, Any]:
+    def _compiled_adapters(self) -> tuple[Any, Any]:
         """Return the functions in the form that `stepping.play` takes."""
         step, reset = self.step, self.reset
-        observe = self.observe or compiled(lambda state, rng: state)
-        plain = compiled is not _inline
+        observe = self.observe or _inline(lambda state, rng: state)
 
         def begin(data: None, starts: Any, rng: Any, index: int, seen: Array) -> Any:
             state = reset(starts)
@@ -137,18 +141,32 @@ class Simulator:
             seen[:] = observe(outcome[0], rng)
             return outcome[0], outcome[1], TERMINATED if len(outcome) > 2 and outcome[-1] else 0
 
-        def checked(data: None, state: Any, action: Array, rng: Any, seen: Array) -> Any:
-            state, cost, ended = _outcome(step(state, action.copy(), rng))
-            observation = np.ravel(observe(state, rng))
+        return _inline(begin), _inline(advance)
+
+    def _fill_apart(self, episodes: Episodes, seed: int, allowance: int) -> None:
+        observe, skips = self.observe or (lambda state, rng: state), episodes.status[:, CAP].any()
+
+        def begin(data: None, starts: Any, rng: Any, index: int, seen: Array) -> Any:
+            if skips and not episodes.status[index, CAP]:
+                return None
+            episodes.resets += 1
+            own = np.random.default_rng([seed, index])
+            state = self.reset(own)
+            seen[:] = np.ravel(observe(state, own))
+            return state, own
+
+        def advance(data: None, both: Any, action: Array, rng: Any, seen: Array) -> Any:
+            state, cost, ended = _outcome(self.step(both[0], action.copy(), own := both[1]))
+            observation = np.ravel(observe(state, own))
             if observation.size != seen.size or np.size(cost) != 1:
                 raise InputError(
                     f"step gave an observation of {observation.size} numbers and a cost of "
                     f"{np.size(cost)}; expected {seen.size}, as from reset, and 1"
                 )
             seen[:] = observation
-            return state, np.ravel(cost)[0], TERMINATED if ended else RUNNING
+            return (state, own), np.ravel(cost)[0], TERMINATED if ended else RUNNING
 
-        return compiled(begin), checked if plain else compiled(advance)
+        play_in_python(begin, advance, None, episodes, seed, allowance)
 
     def _fill_together(self, episodes: Episodes, seed: int, allowance: int) -> None:
         (starts, rng), total = generators(seed), len(episodes.tape)

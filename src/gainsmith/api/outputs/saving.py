@@ -12,10 +12,10 @@ from gainsmith.api.result import Result
 from gainsmith.errors import InputError
 from gainsmith.io.plain import one_key_a_line, plain
 from gainsmith.io.problem_file import values_of
-from gainsmith.io.writing import Place, replacing, write_text
+from gainsmith.io.writing import FORMAT_VERSION, Place, replacing, write_text
 from gainsmith.problem.ensemble import members
 
-FORMAT, FORMAT_VERSION = "gainsmith result", 1
+FORMAT = "gainsmith result"
 
 
 def require_savable(place: Place) -> Path:
@@ -28,12 +28,17 @@ def require_savable(place: Place) -> Path:
 def save(result: Result | Learned, place: Place) -> None:
     """Write a result."""
     if require_savable(place).suffix.lower() == ".json":
-        head = {"format": FORMAT, "format_version": FORMAT_VERSION, "gainsmith": __version__}
-        return write_text(place, one_key_a_line(plain(head | _stored(result), lossless=True)))
+        return write_text(place, as_text(result))
     from scipy.io import savemat
 
     with replacing(place) as file:
         savemat(file, _for_matlab(result), oned_as="column")
+
+
+def as_text(result: Result | Learned, **more: Any) -> str:
+    """Return a result's JSON, with any further keys."""
+    head = {"format": FORMAT, "format_version": FORMAT_VERSION, "gainsmith": __version__}
+    return one_key_a_line(plain(head | _stored(result) | more, lossless=True))
 
 
 def _stored(result: Result | Learned) -> dict[str, Any]:

@@ -1,0 +1,134 @@
+"""Designing a stack: cutting it into chunks, sharing them out, and reporting what failed."""
+
+from collections.abc import Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numba import config
+
+from gainsmith.api import stack_chunk
+from gainsmith.api.stack_chunk import Chunk
+from gainsmith.api.stack_kernel import MAX_STATES
+from gainsmith.api.stack_result import StackResult, Status
+from gainsmith.errors import InfeasibleError, InputError, NotFoundError
+from gainsmith.io.progress import reporting
+from gainsmith.io.writing import Place
+from gainsmith.optim.sharing import in_order
+from gainsmith.problem.cost import Cost
+from gainsmith.problem.inputs import choice, count
+from gainsmith.problem.plant import Plant
+from gainsmith.problem.regulator import frozen, regulator
+from gainsmith.problem.stack import common_count
+
+SPECIALISED_FROM = 1000
+"""Plants, from which a solver is compiled for the stack's shape."""
+_CHUNK_NUMBERS = 2**18
+_MAX_MESSAGES, _MAX_LISTED = 1000, 10
+
+
+def design_stack(
+    plant: Any,
+    cost: Cost,
+    discount: float,
+    on_failure: str,
+    out: Place | None,
+    threads: int | None,
+    executor: Executor | None,
+    progress: Any,
+) -> StackResult:
+    """Return a gain for each plant. Chunks are the same however they are shared out."""
+    raises = choice("on_failure", on_failure, ("raise", "return")) == "raise"
+    threads = config.NUMBA_NUM_THREADS if threads is None else count("threads", threads, 1, 1024)
+    given = {"A": plant.A, "B": plant.B} | {x: getattr(cost, x) for x in ("Q", "R", "N", "initial")}
+    given = {name: value for name, value in given.items() if value is not None}
+    stacks = {name: value for name, value in given.items() if value.ndim == 3}
+    total, (n, m) = common_count(stacks), plant.B.shape[-2:]
+    # Stand-ins of the same shapes let the single-plant checks judge all that is shared.
+    blanks = given | {name: np.eye(*value.shape[1:]) for name, value in stacks.items()}
+    single = Plant(
+        blanks.pop("A"), blanks.pop("B"), dt=plant.dt, states=plant.states, inputs=plant.inputs
+    )
+    template = regulator(single, Cost(**blanks), discount)
+    shared = zip(
+        ("A", "B", "Q", "R", "N", "initial"), (*template[:5], template.second_moment), strict=True
+    )
+    parts = [stacks.get(name, matrix[None]) for name, matrix in shared]
+    for name, stack in stacks.items():
+        if stack.shape[1:] != (shape := getattr(template, name).shape):
+            raise InputError(f"{name} has shape {stack.shape}; expected {(total, *shape)}")
+    arrays = stack_chunk.empty_arrays(total, n, m, partial(_array, out))
+    quick = total >= SPECIALISED_FROM and max(n, m) <= MAX_STATES
+    size = 8 * max(1, min(_CHUNK_NUMBERS // (n + m) ** 2 if quick else 64, total // 16) // 8)
+
+    def jobs() -> Iterator[tuple[Any, ...]]:
+        for first in range(0, total, size):
+            own = tuple(np.asarray(x if len(x) == 1 else x[first : first + size]) for x in parts)
+            chunk = Chunk(
+                own, min(size, total - first), template, _units(own, template) if quick else None
+            )
+            yield chunk, None if executor else tuple(x[first : first + size] for x in arrays)
+
+    messages: dict[int, str] = {}
+    with ExitStack() as stack:
+        show = stack.enter_context(reporting(progress))
+        pool = executor or (
+            stack.enter_context(ThreadPoolExecutor(threads)) if threads > 1 else None
+        )
+        for index, (found, causes) in enumerate(in_order(pool, stack_chunk.solve, jobs())):
+            for array, part in zip(arrays, found, strict=True) if executor else ():
+                array[index * size : (index + 1) * size] = part
+            room = _MAX_MESSAGES - len(messages)
+            messages |= {index * size + own: text for own, text in list(causes.items())[:room]}
+            if show is not None:
+                show(template.shift, min((index + 1) * size / total, 1.0))
+    K, P, costs, gaps, stable, status = arrays
+    result = StackResult(
+        K, P, costs, gaps, stable, status, messages, plant.dt, template.discount, given
+    )
+    if messages and raises:
+        raise failure(result)
+    return result
+
+
+def _units(parts: tuple[Any, ...], template: Any) -> Any:
+    """Return units for a chunk, from the typical size of each entry."""
+    typical = [np.median(np.nan_to_num(np.abs(x[:: 1 + len(x) // 9])), axis=0) for x in parts[:4]]
+    return (
+        template._replace(
+            **dict(zip("ABQR", (frozen(x.astype(float)) for x in typical), strict=True))
+        )
+        .units()
+        .scale
+    )
+
+
+def _array(out: Place | None, name: str, shape: tuple[int, ...], kind: Any) -> Any:
+    try:
+        if out is None:
+            return np.empty(shape, kind)
+        (path := Path(out, f"{name}.npy")).parent.mkdir(parents=True, exist_ok=True)
+        if path.exists():
+            raise InputError(f"{path} exists; give out a folder with no earlier result")
+        return np.lib.format.open_memmap(path, "w+", kind, shape)
+    except OSError as error:
+        raise InputError(f"{out} cannot be written: {error.strerror}") from None
+    except MemoryError:
+        raise InputError(f"{name} does not fit in memory; give out, a folder for it") from None
+
+
+def failure(result: StackResult) -> InputError | InfeasibleError | NotFoundError:
+    """Return the error for a stack's failures. It carries the result as `best`."""
+    failed, kinds = result.failed, set(np.unique(result.status).tolist()) - {Status.SOLVED}
+    listed = ", ".join(map(str, failed[:_MAX_LISTED])) + ", ..." * (len(failed) > _MAX_LISTED)
+    message = (
+        f"{len(failed):,} of {len(result):,} plants failed, at index {listed}. In plant "
+        f"{failed[0]}, {result.messages[int(failed[0])]}. The error's best has the others, and "
+        "best.failed lists these; on_failure='return' returns it"
+    )
+    if Status.INVALID in kinds:
+        return InputError(message, result)
+    return (InfeasibleError if kinds == {Status.INFEASIBLE} else NotFoundError)(message, result)

@@ -1,0 +1,36 @@
+"""Many plants of one shape, each to get a gain of its own."""
+
+from typing import Any
+
+import numpy as np
+
+from gainsmith.errors import InputError
+
+MAX_STACK = 10**10
+
+
+def stacked(name: str, value: Any) -> Any:
+    """Return a three-axis array as it is, so that one on disk stays there; else None.
+
+    Its entries are checked plant by plant, when they are solved.
+    """
+    try:
+        array = value if isinstance(value, np.ndarray) else np.asarray(value)
+    except ValueError:
+        return None
+    if array.ndim != 3:
+        return None
+    if array.dtype.kind not in "biuf" or not 0 < len(array) <= MAX_STACK or not array[0].size:
+        raise InputError(
+            f"{name} has shape {array.shape} and type {array.dtype}; expected a stack of from 1 "
+            f"to {MAX_STACK:,} real matrices"
+        )
+    return array
+
+
+def common_count(stacks: dict[str, Any]) -> int:
+    """Return how many matrices each stack has."""
+    counts = {name: len(stack) for name, stack in stacks.items()}
+    if len(set(counts.values())) > 1:
+        raise InputError(f"the numbers of plants differ: {counts}; the first axis counts them")
+    return next(iter(counts.values()))
