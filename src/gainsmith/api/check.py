@@ -16,8 +16,17 @@ from gainsmith.policies.reduce import Controller, reduce, sampled
 from gainsmith.policies.structures import OutputFeedback, StateFeedback, Structure
 from gainsmith.problem.cost import Cost
 from gainsmith.problem.ensemble import Ensemble, as_plant, members
-from gainsmith.problem.inputs import MAX_ENTRY, number, real_array, shaped
+from gainsmith.problem.inputs import (
+    MAX_ENTRY,
+    SIGNALS,
+    number,
+    real_array,
+    require_one_order,
+    shaped,
+)
+from gainsmith.problem.plant import Plant
 from gainsmith.problem.system import system_of
+from gainsmith.problem.systems import is_system, system_values
 
 
 class Loop(NamedTuple):
@@ -33,6 +42,7 @@ class Verdict:
     """A controller's stability and margins. For many plants, each figure is the worst of them."""
 
     _loops: tuple[ClosedLoop, ...]
+    law: str = ""
 
     @property
     def stable(self) -> bool:
@@ -63,9 +73,11 @@ class Verdict:
         return f"Verdict(stable={self.stable}, fragile={self.fragile}, {self.margins})"
 
 
-def verdict(plant: Any, controller: Controller, measures_state: bool) -> Verdict:
+def verdict(
+    plant: Any, controller: Controller, measures_state: bool, law: str = "", causal: bool = False
+) -> Verdict:
     """Close each plant's loop."""
-    return Verdict(tuple(close(x, controller, measures_state) for x in members(plant)))
+    return Verdict(tuple(close(x, controller, measures_state, causal) for x in members(plant)), law)
 
 
 def check(
@@ -82,10 +94,10 @@ def check(
     plant
         A `Plant`, an `Ensemble` or list of plants, or a system of python-control or SciPy.
     controller
-        A result of `design` or `learn`; a `Controller`; or a gain K, for `u = -K x`, or for
-        `u = -K y` if it has a column for each output.
+        A result of `design` or `learn`; a `Controller`, or a system whose output is `-u`; or a
+        gain K, for `u = -K x` or `u = -K y`, whichever its columns fit.
     structure
-        What a gain's columns mean, as in `design`.
+        What a gain's columns mean, as in `design`. Needed if they fit both.
     sample_time
         Run the controller at this period, with its output held, on a continuous plant.
 
@@ -96,11 +108,23 @@ def check(
     >>> found.stable, found.margins.gain, round(found.margins.phase, 6)
     (True, (0.5, inf), 60.0)
     """
-    plant = Ensemble(plant) if isinstance(plant, list | tuple) else as_plant(plant)
+    given = plant if isinstance(plant, list | tuple) else [plant]
+    if structure is None and any(is_system(x) and not hasattr(x, "A") for x in given):
+        structure = OutputFeedback()  # A transfer function's states are arbitrary.
+    plant = Ensemble(plant) if given is plant else as_plant(plant)
+    for other in members(controller.plant)[:1] if hasattr(controller, "plant") else ():
+        require_one_order(getattr(x, names) for x in (other, *members(plant)) for names in SIGNALS)
+    law = getattr(controller, "law", "u = -C(y), for the given controller C")
     first, controller = members(plant)[0], getattr(controller, "policy", controller)
     if sample_time is not None:
         sample_time = number("sample_time", sample_time, "a positive time", 1e-100, MAX_ENTRY)
     state = isinstance(structure, StateFeedback)
+    if is_system(controller):
+        values = system_values(
+            controller,
+            first.dt if controller.dt is None and not hasattr(controller, "to_discrete") else None,
+        )
+        controller = Controller(*(values[name] for name in (*"ABCD", "dt")))
     if hasattr(controller, "measures_state"):
         state, controller = controller.measures_state, controller.controller
     elif isinstance(controller, Policy):
@@ -115,10 +139,21 @@ def check(
         K = real_array("K", controller)
         if structure is None:
             state = first.C is None or K.size == first.B.size
+            if state and _has_other_outputs_as_many_as_states(first):
+                raise InputError(
+                    "K fits both the states and the outputs; give the structure, "
+                    "as state or output feedback"
+                )
             structure = StateFeedback() if state else OutputFeedback()
         if not isinstance(structure, Structure):
             raise InputError(f"structure is {structure!r:.60}; expected one such as gs.PID()")
         reduced = reduce(system_of(members(plant), Cost(1.0, 1.0), state), structure)
-        shape = reduced.choices[0].fixed.shape
+        shape, law = reduced.choices[0].fixed.shape, reduced.law
         controller = reduced.controller(shaped("K", K, shape, f"for the law {reduced.law}"))
-    return verdict(plant, sampled(controller, sample_time), state)
+    return verdict(plant, sampled(controller, sample_time), state, law)
+
+
+def _has_other_outputs_as_many_as_states(plant: Plant) -> bool:
+    if plant.C is None or plant.C.shape != plant.A.shape:
+        return False
+    return not np.array_equal(plant.C, np.eye(len(plant.C))) or bool(np.any(plant.D))

@@ -197,7 +197,7 @@ class Result(Presentable):
     @cached_property
     def verdict(self) -> Verdict:
         """What `check` finds on the design's own plants."""
-        return verdict(self.plant, self.controller, self.measures_state)
+        return verdict(self.plant, self.controller, self.measures_state, self.law)
 
     @property
     def margins(self) -> Margins:

@@ -82,8 +82,13 @@ class ClosedLoop:
         )
 
 
-def close(plant: Plant, controller: Controller, measures_state: bool) -> ClosedLoop:
-    """Close the loop. A sampled controller holds its output on a continuous plant."""
+def close(
+    plant: Plant, controller: Controller, measures_state: bool, causal: bool = False
+) -> ClosedLoop:
+    """Close the loop. A sampled controller holds its output on a continuous plant.
+
+    If `causal`, a discrete plant's feedthrough shows the last input, as code that runs would see.
+    """
     Ac, Bc, Cc, Dc, dt = controller
     held = plant.continuous and dt > 0.0
     if not held and abs(dt - plant.dt) > 1e-9 * plant.dt:
@@ -102,6 +107,9 @@ def close(plant: Plant, controller: Controller, measures_state: bool) -> ClosedL
         system = system_of([plant], Cost(1.0, 1.0), measures_state)
         system = timed(system, delays, dt if held else None, 0.0, _PADE_ORDER)
         A, B, C, D = system.A[0], system.B[0], system.C[0], system.D[0]
+    if causal and D.any():
+        A, B = linalg.block_diag(A, np.zeros((m, m))), np.vstack([B, np.eye(m)])
+        C, D = np.hstack([C, D]), 0.0 * D
     n, size = len(A), len(A) + len(Ac)
     try:
         applied = np.linalg.solve(np.eye(m) + Dc @ D, np.hstack([-Dc @ C, -Cc, np.eye(m)]))

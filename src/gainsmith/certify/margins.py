@@ -84,10 +84,11 @@ class Margins(NamedTuple):
 
     @property
     def fragile(self) -> bool:
-        """Whether some loop's sensitivity peaks above 2, or the disk margin is below 0.4."""
+        """Whether a sensitivity peaks above 2, the disk is below 0.4, or any delay is too much."""
         return (
             max(loop.peak for loop in self.loops) > FRAGILE_PEAK * (1 + 1e-6)
             or self.disk < FRAGILE_DISK
+            or self.delay == 0.0
         )
 
 
@@ -202,7 +203,7 @@ def _each_loop(
         if len(at):
             phase, crossover = math.degrees(np.abs(lead).min()), float(at[np.abs(lead).argmin()])
             delay = float((lead % math.tau / at).min())
-        if not loop.dt and loop.D[i, i] < 0.5:  # The gain never falls below 1.
+        if loop.D[i, i] < 0.5 or (last.real < 0.5 and not len(at)):  # The gain stays above 1.
             delay = 0.0
         size = np.abs(column)
         if own.shape[1] > 1:

@@ -88,6 +88,8 @@ def require_writable(
     if output is not None and not stack:
         require_savable(output)
     if report is not None:
+        if report.suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"--report is {report}; expected a name that ends in .html")
         panels(1, 1)
     if stack and (report or (output and output.suffix.lower() not in ("", ".npz"))):
         raise InputError("a stack has no report, and its -o is an .npz file or a folder")
@@ -97,6 +99,18 @@ def require_writable(
     for path in (output, report):
         if path is not None and not path.resolve().parent.is_dir():
             raise InputError(f"{path} cannot be written: its folder does not exist")
+    if output is not None and output.is_file() and _holds_a_problem(output):
+        raise InputError(f"{output} holds a plant, and no result; choose another name")
+
+
+def _holds_a_problem(path: Path) -> bool:
+    from gainsmith.io.problem_values import read_gain
+
+    try:
+        names = read_gain(path).keys()
+    except InputError:
+        return False
+    return "format_version" not in names and bool({"A", "num"} & names)
 
 
 def deliver(result: Any, output: Path | None, report: Path | None, as_json: bool) -> None:

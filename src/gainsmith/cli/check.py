@@ -1,7 +1,7 @@
 """`gainsmith check`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from gainsmith.cli import arguments
 from gainsmith.cli.arguments import PlantOptions, matrix
@@ -13,6 +13,7 @@ def check(
     /,
     *plants: Path,
     K: Annotated[str | None, matrix("K")] = None,
+    structure: Literal["state", "output", "pid"] | None = None,
     sample_time: float | None = None,
     strict: bool = False,
     json: bool = False,
@@ -28,6 +29,8 @@ def check(
         Files of plants to check on, in place of the one in that file.
     K
         A gain, as a CSV file or as numbers. All files are then plants.
+    structure
+        What a gain's columns mean. By default, what its file says, or else the plant's.
     sample_time
         Run the controller at this period, with its output held, on a continuous plant.
     strict
@@ -38,25 +41,35 @@ def check(
     from gainsmith.api.check import check as run
     from gainsmith.api.outputs import facts
     from gainsmith.cli.summary import print_json, show
-    from gainsmith.io.tables import matrices_from
+    from gainsmith.io.problem_file import overridden, structure_from
 
     if result is None and K is None:
         raise InputError("give a result file, or a gain with --K")
     files, given = [x for x in (result, *plants) if x is not None], arguments.overrides(plant)
-    controller, structure = (matrices_from({"K": K})["K"], None) if K else _controller(files[0])
+    controller, shaping, labels = _gain(K) if K else _controller(files[0])
+    given["labels"] = [*given.get("labels", ()), *labels]
     files = files[1:] if plants and not K else files
     sources: list[Path | None] = [*files] or [None]
-    members = [x for file in sources for x in _plants(file, given, plant)]
-    found = run(members, controller, structure, sample_time=sample_time)
+    read = [_plants(file, given, plant) for file in sources]
+    with arguments.naming(sources[0]):
+        stated = [shaping, *(values for _, values in read)]
+        if structure is not None:
+            stated = [overridden(x, {"structure": structure}) for x in stated[bool(K) :]]
+        shape = next(filter(None, map(structure_from, stated)), None)
+    if shape is None and any("A" not in values and "num" in values for _, values in read):
+        shape = structure_from({"structure": "output"})
+    found = run(
+        [x for members, _ in read for x in members], controller, shape, sample_time=sample_time
+    )
     if json:
-        names = "stable", "fragile", "margins", "modes", "per_plant"
+        names = "law", "stable", "fragile", "margins", "modes", "per_plant"
         print_json({name: getattr(found, name) for name in names})
     else:
         stable = [row.stable for row in found.per_plant]
         count = f" on {stable.count(False)} of {len(stable)} plants" * (
             len(stable) > 1 and not all(stable)
         )
-        lines = [("Loop", facts.word_for(found.stable, found) + count)]
+        lines = [("Law", found.law), ("Loop", facts.word_for(found.stable, found) + count)]
         lines += [
             *(facts.margin_facts(found.margins) if found.stable else ()),
             *facts.mode_facts(found.modes),
@@ -65,24 +78,34 @@ def check(
     return int(not found.stable or (strict and found.fragile))
 
 
-def _controller(file: Path) -> tuple[Any, Any]:
-    from gainsmith.api.load import is_result, result_from
-    from gainsmith.io.problem_file import structure_from
-    from gainsmith.io.problem_values import read_gain
+def _gain(text: str) -> tuple[Any, dict[str, Any], list[Any]]:
     from gainsmith.io.tables import matrices_from
 
+    values = matrices_from({"K": text})
+    return values["K"], {}, values.get("labels", [])
+
+
+def _controller(file: Path) -> tuple[Any, dict[str, Any], list[Any]]:
+    """Return a controller, the values that may state its structure, and its signals' names."""
+    from gainsmith.api.load import is_result, result_from
+    from gainsmith.api.outputs.saving import controller_from_matlab
+    from gainsmith.io.problem_values import read_gain
+    from gainsmith.problem.inputs import SIGNALS
+
     if file.suffix.lower() in (".csv", ".txt"):
-        return matrices_from({"K": str(file)})["K"], None
+        return _gain(str(file))
     with arguments.naming(file):
         values = read_gain(file)
         if is_result(values):
-            return result_from(values), None
+            return result_from(values), {}, []
+        if "measures_state" in values:
+            return controller_from_matlab(values), {}, []
         if values.get("K") is None:
             raise InputError("there is no gain K; give a saved result, or the gain with --K")
-        return values["K"], structure_from(values)
+        return values["K"], values, [values.get(key) for key in SIGNALS]
 
 
-def _plants(file: Path | None, given: dict[str, Any], options: PlantOptions) -> Any:
+def _plants(file: Path | None, given: dict[str, Any], options: PlantOptions) -> tuple[Any, Any]:
     from gainsmith.io.problem_file import overridden, plant_from
     from gainsmith.io.problem_values import read_problem
     from gainsmith.problem.ensemble import members
@@ -91,4 +114,4 @@ def _plants(file: Path | None, given: dict[str, Any], options: PlantOptions) -> 
         values = (
             read_problem(file)[0] if file and file.suffix.lower() not in (".csv", ".txt") else {}
         )
-        return members(plant_from(overridden(values, given), "mean"))
+        return members(plant_from(overridden(values, given), "mean")), values

@@ -50,9 +50,8 @@ def export(
 
     loaded, limits = load(result), None
     if lowest or highest:
-        limits = tuple(
-            matrices_from({"lowest": lowest or "-inf", "highest": highest or "inf"}).values()
-        )
+        values = matrices_from({"lowest": lowest or "-inf", "highest": highest or "inf"})
+        limits = values["lowest"], values["highest"]
     if c is not None:
         with warnings.catch_warnings(
             record=True, action="always", category=GainsmithWarning

@@ -50,6 +50,7 @@ int @name_step(@name_state *state, const @name_real y[@NAME_NY], @name_real u[@N
 """
 
 _SOURCE = """\
+/* @name: written by gainsmith, which replaces this file at each export. */
 #include "@name.h"
 
 #include <float.h>
@@ -88,7 +89,7 @@ int @name_step(@name_state *state, const real y[@NAME_NY], real u[@NAME_NU])
 """
 
 _TEST = """\
-/* Test vectors from Python. Build with @name.c; the exit code is 0 if all match. */
+/* Test vectors written by gainsmith. Build with @name.c; the exit code is 0 if all match. */
 #include "@name.h"
 
 #include <stdio.h>

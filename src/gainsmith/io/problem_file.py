@@ -11,7 +11,7 @@ from gainsmith.policies.families import Gaussian, Piecewise
 from gainsmith.policies.structures import PID, FixedOrder, OutputFeedback, StateFeedback
 from gainsmith.problem.cost import H2, Cost, bryson_weight
 from gainsmith.problem.ensemble import Ensemble, as_plant, members
-from gainsmith.problem.inputs import choice
+from gainsmith.problem.inputs import SIGNALS, choice, require_one_order
 from gainsmith.problem.plant import Plant
 from gainsmith.problem.systems import transfer_values
 
@@ -60,6 +60,18 @@ def overridden(
 
     A new structure drops the keywords that it lacks: the file's, and if `lenient` the options' too.
     """
+    given = dict(given)
+    require_one_order([*(values.get(key) for key in SIGNALS), *given.pop("labels", ())])
+    own = values.get("dt", values.get("Ts"))
+    if (
+        isinstance(own, int | float)
+        and "A" not in given
+        and bool(own) != bool(given.get("dt", own))
+    ):
+        raise InputError(
+            f"dt is given as {given['dt']}, but A and B are for dt = {own:g}. "
+            "To sample a continuous plant, give a sample time"
+        )
     displaced = {key for group in _ALTERNATIVES if given.keys() & group for key in group}
     if (kind := _STRUCTURES.get(str(given.get("structure")))) is not None:
         unfit = _SHAPING - {field.name for field in fields(kind)}
@@ -148,7 +160,9 @@ def _cost(values: dict[str, Any], plant: Plant | Ensemble) -> Cost | H2:
 
 def _require(values: dict[str, Any], keys: tuple[str, ...]) -> None:
     if missing := [key for key in keys if key not in values]:
-        raise InputError(f"{', '.join(missing)} missing; a problem needs A, B, Q, R and dt")
+        raise InputError(
+            f"{', '.join(missing)} missing; a problem needs A, B, Q, R and dt, so spelt"
+        )
 
 
 def _chosen(values: dict[str, Any], keys: Any) -> dict[str, Any]:

@@ -12,7 +12,9 @@ from gainsmith.io.problem_file import KNOWN
 
 _SECTIONS = ("problem", "plant", "cost", "controller", "options")
 _WHOLE = ("order", "starts", "seed")
-_WANTED = frozenset([*KNOWN, "E", "K"])
+_DELAYS = ("InputDelay", "OutputDelay", "ioDelay", "IODelay")
+_SAVED_CONTROLLER = ("Ac", "Bc", "Cc", "Dc", "law", "measures_state")
+_WANTED = frozenset([*KNOWN, *_DELAYS, *_SAVED_CONTROLLER, "E", "K"])
 
 
 def read_gain(path: Path) -> dict[str, Any]:
@@ -57,6 +59,15 @@ def _from_workspace(values: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
     kept = {key: x for key, x in values.items() if key in _WANTED and x is not None}
     if min(np.shape(kept.get("E", 0)) or [1]) == 1 and np.size(kept.get("A", 0)) > 1:
         kept.pop("E", None)  # The poles from [K, S, E] = lqr(...), or Young's modulus.
+    if (
+        isinstance(B := kept.get("B"), np.ndarray)
+        and B.ndim == 2
+        and np.size(kept.get("A", 0)) == B.size**2
+    ):
+        kept["B"] = B[0] if len(B) == 1 else B  # The format has no flat arrays.
+    for key in _DELAYS:
+        if np.any(kept.pop(key, 0)):
+            raise InputError(f"{key} is MATLAB's name; save it as delay, a time for each input")
     for key, value in kept.items():
         if key in _WHOLE and isinstance(value, float) and value.is_integer():
             kept[key] = int(value)

@@ -10,9 +10,11 @@ import numpy as np
 
 from gainsmith.errors import InputError
 from gainsmith.io.files import checked_size
+from gainsmith.problem.inputs import require_one_order
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?|[+-]?(nan|inf)", re.IGNORECASE)
 _TIDY = str.maketrans({"\N{MINUS SIGN}": "-", "\N{NO-BREAK SPACE}": " "})
+_DECIMAL_COLUMN = re.compile(r"\s*([+-]?\d+,\d*[1-9](\s+|$))+")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 _SPOILT = re.compile(r"#[A-Z/0]+[!?]|#?n/?a|null|none", re.IGNORECASE)  # A failed number.
@@ -30,7 +32,7 @@ class _Table(NamedTuple):
 def matrices_from(arguments: Mapping[str, str]) -> dict[str, Any]:
     """Return each argument's matrix: typed out, such as `10,1` or `[0 1; 2 0]`, or in a file.
 
-    The headers of A and B give "states" and "inputs".
+    The headers of A and B give "states" and "inputs", and "labels" lists all rows' and columns'.
     """
     typed = {key: x for key, x in arguments.items() if _is_typed(x)}
     mapped = {key: x for key, x in arguments.items() if x.lower().endswith(".npy")}
@@ -39,13 +41,17 @@ def matrices_from(arguments: Mapping[str, str]) -> dict[str, Any]:
     semicolons = any(re.search(r"\d\W*;\W*\d", text) for text in texts.values())
     values = {key: _typed(key, x) for key, x in typed.items()}
     values |= {key: _mapped(key, x) for key, x in mapped.items()}
-    orders: dict[frozenset[str], list[str]] = {}
+    commas = any(re.search(r"\d\W*,\W*\d", text) for key, text in texts.items() if key != "B")
     for key, text in texts.items():
         try:
             values[key], rows, columns = _table(text, semicolons)
-            for names in (rows, columns):
-                if (other := orders.setdefault(frozenset(names), names)) != names:
-                    raise InputError(f"the order is {names}, but elsewhere it is {other}")
+            if key == "B" and not (semicolons or commas) and _DECIMAL_COLUMN.fullmatch(text):
+                raise InputError(
+                    "the commas could mark decimals or columns; save with decimal points, as 1.0"
+                )
+            if rows or columns:
+                values.setdefault("labels", []).extend([rows, columns])
+                require_one_order(values["labels"])
             if columns and key in _NAMED_COLUMNS:
                 values[_NAMED_COLUMNS[key]] = columns
         except (InputError, csv.Error) as error:
@@ -67,7 +73,7 @@ def _cells(text: str) -> list[list[str]]:
 
 
 def _is_typed(text: str) -> bool:
-    return text.lstrip().startswith("[") or bool(
+    return bool(re.match(r"\s*\[|\s*(diag|eye|zeros|ones)\(.*\)\s*$", text)) or bool(
         (rows := _cells(text)) and all(_NUMBER.fullmatch(x) for row in rows for x in row)
     )
 
@@ -100,7 +106,7 @@ def _lines(text: str, semicolons: bool) -> tuple[list[Line], str]:
     lines = ["" if remark.match(line) else line for line in text.splitlines()]
     last = next((x for x in reversed(lines) if re.search(r"\d", x)), "").strip()
     separator = next((x for x in ";\t|" if x in last), "," if "," in last else " ")
-    if separator == "," and semicolons and not re.search(r"\.|,.*,", last):
+    if separator == "," and semicolons and _NUMBER.fullmatch(last.strip('"')):
         separator = ";"
     elif separator == " " and " " not in last:
         separator = ";" if semicolons or not any("," in x for x in lines) else ","
@@ -135,6 +141,12 @@ def _table(text: str, semicolons: bool) -> _Table:
         raise InputError(
             f"line {lines[0][0]} may be a header of column numbers; remove it, or write 0.0, 1.0"
         )
+    column, rest = (
+        [cells[0] for _, cells in lines],
+        [x for _, cells in lines for x in cells[1:width]],
+    )
+    if not headers and len(column) > 1 and _counts(column) and rest and all("." in x for x in rest):
+        raise InputError("column 1 may be an index of row numbers; remove it, or write 0.0, 1.0")
     commas = any("," in cell for _, cells in lines for cell in cells)
     matrix, columns = [_row(line, width, commas, separator) for line in lines], columns[:width]
     fits = len(columns) == width and all(columns) and not _counts(columns) and separator != " "

@@ -1,7 +1,7 @@
 """Turning what a user passes into arrays and numbers, or saying what is wrong with it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -130,3 +130,15 @@ def signal_names(name: str, value: Any, length: int) -> tuple[str, ...] | None:
     if len(names) != length or not all(isinstance(item, str) for item in names):
         raise InputError(f"{name} is {value!r:.80}; expected a list of {length} names")
     return tuple(map(str, names))
+
+
+SIGNALS = ("states", "inputs", "outputs")
+
+
+def require_one_order(lists: Iterable[Any]) -> None:
+    """Refuse lists of the same names in different orders. Anything else among them is skipped."""
+    orders: dict[frozenset[str], list[str]] = {}
+    for given in lists:
+        names = [str(name) for name in given] if isinstance(given, list | tuple) else []
+        if (other := orders.setdefault(frozenset(names), names)) != names:
+            raise InputError(f"the order is {names}, but elsewhere it is {other}")

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from gainsmith.arrays import Array
 from gainsmith.errors import InputError
@@ -98,8 +98,20 @@ def _expansion(name: str, function: Model, point: Array, n: int) -> tuple[Array,
             better = central[1:] + np.diff(central, axis=0) / 15.0  # Richardson's extrapolation.
             rounding = 1e-16 * (np.abs(ahead) + np.abs(behind))[2:] / steps[2:]
             errors = np.nan_to_num(np.abs(np.diff(better, axis=0)) + rounding, nan=np.inf)
+            bends, jumps = (ahead + behind - 2.0 * value) / steps, ahead - behind
+            scale = 1e-6 * np.nan_to_num(np.abs(central[0]), posinf=0.0)
+            rough = _persists(bends, scale) | _persists(jumps, scale * steps[0])
         columns.append(better[errors.argmin(0) + 1, np.arange(len(value))])
-        if not np.isfinite(columns[-1]).all():
+        if rough.any() or not np.isfinite(columns[-1]).all():
             entry = f"x[{j}]" if j < n else f"u[{j - n}]"
-            raise InputError(f"{name} has no finite derivative in {entry} at this point")
+            raise InputError(
+                f"{name} has no finite derivative in {entry} at this point; "
+                "smooth any kink or jump there, such as friction or a limit"
+            )
     return value, np.array(columns).T
+
+
+def _persists(rows: Array, floor: Array) -> NDArray[np.bool_]:
+    """Return which columns hold their size as the step shrinks, where a smooth model's vanish."""
+    last = rows[-4:]
+    return (np.abs(last[-1]) > floor) & (np.ptp(last, axis=0) < 0.05 * np.abs(last[-1]))

@@ -43,7 +43,10 @@ def timed(
             f"the delay spans {samples.max():.6g} samples of {m} inputs; the limit is "
             f"{MAX_DELAY_STATES:,} delayed values. delay is a time, in the units of dt"
         )
-    depth = math.ceil(samples.max())
+    # A sample is taken before the held input changes, so feedthrough shows the earlier one.
+    late = sample_time is not None and system.D.any()
+    seen = (np.floor(samples) + 1 if late else np.ceil(samples)).astype(int)
+    depth = int(seen.max())
     size = n + depth * m  # The state is x, the last inputs, those before them, and so on.
     slots = np.eye(size + m)
     lagged = np.vstack([slots[size:], slots[n:size]]).reshape(depth + 1, m, size + m)
@@ -59,7 +62,7 @@ def timed(
     applied = lagged[np.ceil(samples).astype(int), np.arange(m)]
     names = [f"input {i} of {lag} samples ago" for lag in range(1, depth + 1) for i in range(m)]
     dynamics = stack_rows(np.array(steps), lagged[:depth].reshape(depth * m, size + m))
-    outputs = system.C @ slots[:n] + system.D @ applied
+    outputs = system.C @ slots[:n] + system.D @ lagged[seen, np.arange(m)]
     result = system.extended(dynamics, outputs, applied, _same_kicks(n, size, p), names)
     if sample_time is None:
         return result

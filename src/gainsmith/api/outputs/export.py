@@ -48,6 +48,9 @@ def to_c(
         Path(folder).mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"{folder} cannot be written: {error.strerror}") from None
+    for path in (Path(folder, file) for file in texts):
+        if path.is_file() and b"written by gainsmith" not in path.read_bytes():
+            raise InputError(f"{path} exists, and gainsmith did not write it; choose another name")
     for file, text in texts.items():
         write_text(Path(folder, file), text)
     return [Path(folder, file) for file in texts]
@@ -64,9 +67,13 @@ def _designed(result: Result, sample_time: float | None, real: str, limits: Any)
     drift, B, C, D = (rounded(x, real) for x in (A - np.eye(len(A)), B, C, D))
     if not all(np.isfinite(x).all() for x in (drift, B, C, D)):
         raise InputError(f"the gains overflow a {real}; use precision='double', or other units")
-    found = verdict(
-        result.plant, Controller(np.eye(len(A)) + drift, B, C, D, dt), result.measures_state
-    )
+    running = Controller(np.eye(len(A)) + drift, B, C, D, dt)
+    found = verdict(result.plant, running, result.measures_state, causal=True)
+    if not found.stable and result.stable and _feeds_through(result):
+        raise InputError(
+            "the loop is unstable as code would run it, where the plant's D shows the last input "
+            "and not the next. Design with a sample_time, or with a delay of one sample"
+        )
     if not found.stable:
         remedy = (
             "use precision='double'" if result.dt else "sample faster, or design with sample_time"
@@ -95,6 +102,10 @@ def _designed(result: Result, sample_time: float | None, real: str, limits: Any)
     return replace(law.program(), about=about, vectors=vectors, dt=dt)
 
 
+def _feeds_through(result: Result) -> bool:
+    return not result.measures_state and any(np.any(x.D) for x in members(result.plant))
+
+
 def _tracking(drift: Array, C: Array) -> Array:
     """Return a gain on the saturation that keeps a controller's unstable states bounded."""
     tracking, own = np.zeros(C.T.shape), np.flatnonzero(drift.any(1))
@@ -113,12 +124,23 @@ def _learned(result: Learned, sample_time: float | None, real: str, limits: Any)
         raise InputError(f"the policy was learned at dt = {result.dt:g}, and must run at that")
     policy = replace(result.policy, shapes=None)
     if limits is not None:
-        policy = replace(policy, limits=action_limits(limits, policy.form.inputs))
+        given = action_limits(limits, policy.form.inputs)
+        bounds = action_limits(
+            tuple(np.where(np.isinf(given), policy.limits, given)), given.shape[1]
+        )
+        policy = replace(policy, limits=bounds)
+    changed = not np.array_equal(policy.limits, result.policy.limits)
     exact = {x: rounded(getattr(policy, x), real) for x in ("parameters", "centre", "limits")}
     policy = replace(policy, **exact)  # type: ignore[arg-type]
     if not result.verified:
         _warn("the policy is not verified, and there is no plant to check it against")
-    checked = "Verified by sampling before export." if result.verified else "NOT VERIFIED."
+    elif changed:
+        _warn(f"the policy was verified with other limits, {result.policy.limits.tolist()}")
+    checked = (
+        "Verified by sampling before export."
+        if result.verified and not changed
+        else "NOT VERIFIED."
+    )
     sizes = np.abs(policy.K).sum(0)[: policy.form.observations] if policy.features is None else 1.0
     vectors = _vectors(
         lambda rows: np.array([policy(y) for y in rows]),

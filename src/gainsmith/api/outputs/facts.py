@@ -76,7 +76,7 @@ def word_for(stable: bool, verdict: Verdict | None) -> str:
         return "NOT STABLE"
     if verdict is None or not verdict.fragile:
         return "stable"
-    return "stable but FRAGILE: a small change in gain or phase would make it unstable"
+    return "stable but FRAGILE: a small change in gain, phase or delay would make it unstable"
 
 
 def _changes(gain: tuple[float, float], phase: float) -> str:

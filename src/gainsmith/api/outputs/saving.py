@@ -2,6 +2,7 @@
 
 from dataclasses import fields
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from gainsmith.errors import InputError
 from gainsmith.io.plain import one_key_a_line, plain
 from gainsmith.io.problem_file import values_of
 from gainsmith.io.writing import FORMAT_VERSION, Place, replacing, write_text
+from gainsmith.policies.reduce import Controller
 from gainsmith.problem.ensemble import members
 
 FORMAT = "gainsmith result"
@@ -81,10 +83,28 @@ def _for_matlab(result: Result | Learned) -> dict[str, Any]:
         return values if result.dt else {key: x for key, x in values.items() if key != "dt"}
     values |= dict(zip(("Ac", "Bc", "Cc", "Dc"), result.controller[:4], strict=True))
     values |= dict(zip(("setpoint", "trim"), result.operating_point, strict=True))
-    values |= {"cost": result.cost, "stable": result.stable}
+    values |= {
+        "cost": result.cost,
+        "stable": result.stable,
+        "measures_state": result.measures_state,
+    }
     many = len(members(result.plant)) > 1  # MATLAB stacks on the last axis.
     values |= {x: np.moveaxis(getattr(result, x), 0, -1 if many else 0) for x in ("P", "poles")}
     values |= {x: np.array(getattr(result, x) or [], object) for x in ("rows", "columns")}
     return values | (
         {} if result.pid is None else dict(zip(("Kp", "Ki", "Kd"), result.pid, strict=False))
+    )
+
+
+def controller_from_matlab(values: dict[str, Any]) -> SimpleNamespace:
+    """Return what `check` needs of a design that was saved as .mat."""
+    if missing := {"Dc", "dt", "law"} - values.keys():
+        raise InputError(f"{', '.join(sorted(missing))} missing from this saved controller")
+    D = np.atleast_2d(values["Dc"])
+    blanks = np.empty((0, 0)), np.empty((0, D.shape[1])), np.empty((len(D), 0))
+    A, B, C = (np.atleast_2d(values.get(f"{x}c", y)) for x, y in zip("ABC", blanks, strict=True))
+    return SimpleNamespace(
+        controller=Controller(A, B, C, D, values["dt"]),
+        measures_state=bool(values["measures_state"]),
+        law=values["law"],
     )
