@@ -21,6 +21,7 @@ benchmark: .venv/benchmark.stamp
 	$(BIN)/python benchmarks/learning.py
 	$(BIN)/python benchmarks/safe_steps.py
 	$(BIN)/python benchmarks/margins.py
+	$(BIN)/python benchmarks/stacks.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -177,3 +177,9 @@ def test_linearize_refuses_kinks_and_jumps(f, u0):
 def test_linearize_takes_quadratic_drag_at_rest():
     plant = gs.linearize(lambda x, u: u - x - x * np.abs(x), 0, 0, dt=0)
     assert plant.A.item() == pytest.approx(-1, abs=1e-6)
+
+
+def test_a_workspaces_sample_time_can_be_set_aside(run):
+    io.savemat("p.mat", {key: NAMED[key] for key in "ABQR"} | {"Ts": 0.1})
+    K = control.lqr(NAMED["A"], [[0], [1]], np.eye(2), 1)[0]
+    np.testing.assert_allclose(json.loads(run("design p.mat --dt 0 --json")[1])["K"], K)

@@ -62,15 +62,14 @@ def overridden(
     """
     given = dict(given)
     require_one_order([*(values.get(key) for key in SIGNALS), *given.pop("labels", ())])
-    own = values.get("dt", values.get("Ts"))
     if (
-        isinstance(own, int | float)
+        np.array_equal(values.get("dt", values.get("Ts")), 0)
+        and given.get("dt")
         and "A" not in given
-        and bool(own) != bool(given.get("dt", own))
     ):
         raise InputError(
-            f"dt is given as {given['dt']}, but A and B are for dt = {own:g}. "
-            "To sample a continuous plant, give a sample time"
+            f"dt is given as {given['dt']}, but A and B are in continuous time. "
+            "To sample them, give a sample time"
         )
     displaced = {key for group in _ALTERNATIVES if given.keys() & group for key in group}
     if (kind := _STRUCTURES.get(str(given.get("structure")))) is not None:
