@@ -1,12 +1,13 @@
 """`check`: the stability and margins of any controller, on any plant or set of plants."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gainsmith.arrays import ComplexArray
+from gainsmith.arrays import Array, ComplexArray
 from gainsmith.certify import margins as measuring
 from gainsmith.certify.loop import ClosedLoop, close
 from gainsmith.certify.margins import Margins, Mode
@@ -112,48 +113,52 @@ def check(
     if structure is None and any(is_system(x) and not hasattr(x, "A") for x in given):
         structure = OutputFeedback()  # A transfer function's states are arbitrary.
     plant = Ensemble(plant) if given is plant else as_plant(plant)
-    for other in members(controller.plant)[:1] if hasattr(controller, "plant") else ():
-        require_one_order(getattr(x, names) for x in (other, *members(plant)) for names in SIGNALS)
-    law = getattr(controller, "law", "u = -C(y), for the given controller C")
-    first, controller = members(plant)[0], getattr(controller, "policy", controller)
     if sample_time is not None:
         sample_time = number("sample_time", sample_time, "a positive time", 1e-100, MAX_ENTRY)
-    state = isinstance(structure, StateFeedback)
-    if is_system(controller):
-        values = system_values(
-            controller,
-            first.dt if controller.dt is None and not hasattr(controller, "to_discrete") else None,
-        )
-        controller = Controller(*(values[name] for name in (*"ABCD", "dt")))
-    if hasattr(controller, "measures_state"):
-        state, controller = controller.measures_state, controller.controller
-    elif isinstance(controller, Policy):
-        if not (first.dt or sample_time):
-            raise InputError("a learned policy runs in steps; give their length as sample_time")
-        controller = controller.controller(sample_time or first.dt)
-    elif isinstance(controller, Controller):
-        parts = zip("ABCD", controller[:4], strict=True)
-        matrices = [np.atleast_2d(real_array(x, y)) if np.size(y) else y for x, y in parts]
-        controller = Controller._make([*matrices, controller.dt])
-    else:
-        K = real_array("K", controller)
-        if structure is None:
-            state = first.C is None or K.size == first.B.size
-            if state and _has_other_outputs_as_many_as_states(first):
-                raise InputError(
-                    "K fits both the states and the outputs; give the structure, "
-                    "as state or output feedback"
-                )
-            structure = StateFeedback() if state else OutputFeedback()
-        if not isinstance(structure, Structure):
-            raise InputError(f"structure is {structure!r:.60}; expected one such as gs.PID()")
-        reduced = reduce(system_of(members(plant), Cost(1.0, 1.0), state), structure)
-        shape, law = reduced.choices[0].fixed.shape, reduced.law
-        controller = reduced.controller(shaped("K", K, shape, f"for the law {reduced.law}"))
+    controller, state, law = _understood(controller, members(plant), structure, sample_time)
     return verdict(plant, sampled(controller, sample_time), state, law)
 
 
-def _has_other_outputs_as_many_as_states(plant: Plant) -> bool:
-    if plant.C is None or plant.C.shape != plant.A.shape:
-        return False
-    return not np.array_equal(plant.C, np.eye(len(plant.C))) or bool(np.any(plant.D))
+def _understood(
+    given: Any, plants: Sequence[Plant], structure: Structure | None, sample_time: float | None
+) -> tuple[Controller, bool, str]:
+    """Return any kind of controller as matrices, whether it measures the state, and its law."""
+    dt, state = plants[0].dt, isinstance(structure, StateFeedback)
+    if hasattr(given, "plant"):
+        known = members(given.plant)[0], *plants
+        require_one_order(getattr(x, names) for x in known for names in SIGNALS)
+    if hasattr(given, "measures_state"):
+        return given.controller, given.measures_state, given.law
+    law = getattr(given, "law", "the given controller, whose output is -u")
+    if isinstance(policy := getattr(given, "policy", given), Policy):
+        if not (dt or sample_time):
+            raise InputError("a learned policy runs in steps; give their length as sample_time")
+        return policy.controller(sample_time or dt), state, law
+    if is_system(given):
+        timeless = given.dt is None and not hasattr(given, "to_discrete")
+        values = system_values(given, dt if timeless else None)
+        given = Controller(*(values[name] for name in (*"ABCD", "dt")))
+    if isinstance(given, Controller):
+        parts = zip("ABCD", given[:4], strict=True)
+        matrices = [np.atleast_2d(real_array(x, y)) if np.size(y) else y for x, y in parts]
+        return Controller._make([*matrices, given.dt]), state, law
+    K = real_array("K", given)
+    structure = _fitting(K, plants[0]) if structure is None else structure
+    if not isinstance(structure, Structure):
+        raise InputError(f"structure is {structure!r:.60}; expected one such as gs.PID()")
+    state = isinstance(structure, StateFeedback)
+    reduced = reduce(system_of(plants, Cost(1.0, 1.0), state), structure)
+    K = shaped("K", K, reduced.choices[0].fixed.shape, f"for the law {reduced.law}")
+    return reduced.controller(K), state, reduced.law
+
+
+def _fitting(K: Array, plant: Plant) -> Structure:
+    """Return the one structure that a bare gain's size allows."""
+    if plant.C is None:
+        return StateFeedback()
+    if K.size != plant.B.size:
+        return OutputFeedback()
+    n = len(plant.A)
+    if len(plant.C) == n and (np.any(plant.D) or not np.array_equal(plant.C, np.eye(n))):
+        raise InputError("K fits both the states and the outputs; say which, with the structure")
+    return StateFeedback()

@@ -52,9 +52,9 @@ def check(
     sources: list[Path | None] = [*files] or [None]
     read = [_plants(file, given, plant) for file in sources]
     with arguments.naming(sources[0]):
-        stated = [shaping, *(values for _, values in read)]
+        stated = [x for x in (shaping, *(values for _, values in read)) if x] or [{}]
         if structure is not None:
-            stated = [overridden(x, {"structure": structure}) for x in stated[bool(K) :]]
+            stated = [overridden(stated[0], {"structure": structure})]
         shape = next(filter(None, map(structure_from, stated)), None)
     if shape is None and any("A" not in values and "num" in values for _, values in read):
         shape = structure_from({"structure": "output"})

@@ -141,10 +141,8 @@ def _table(text: str, semicolons: bool) -> _Table:
         raise InputError(
             f"line {lines[0][0]} may be a header of column numbers; remove it, or write 0.0, 1.0"
         )
-    column, rest = (
-        [cells[0] for _, cells in lines],
-        [x for _, cells in lines for x in cells[1:width]],
-    )
+    column = [cells[0] for _, cells in lines]
+    rest = [cell for _, cells in lines for cell in cells[1:width]]
     if not headers and len(column) > 1 and _counts(column) and rest and all("." in x for x in rest):
         raise InputError("column 1 may be an index of row numbers; remove it, or write 0.0, 1.0")
     commas = any("," in cell for _, cells in lines for cell in cells)
