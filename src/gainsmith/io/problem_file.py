@@ -63,7 +63,7 @@ def overridden(
     given = dict(given)
     require_one_order([*(values.get(key) for key in SIGNALS), *given.pop("labels", ())])
     if (
-        np.array_equal(values.get("dt", values.get("Ts")), 0)
+        np.array_equal(values.get("dt", values.get("Ts", 1)), 0)
         and given.get("dt")
         and "A" not in given
     ):
