@@ -19,10 +19,12 @@ from gainsmith.problem.regulator import Regulator, regulator
 class Chunk:
     """Some plants. Each of A, B, Q, R, N and initial is a stack, of one matrix if it is shared.
 
-    `scale` gives units for the state; None leaves every plant to the single-plant path.
+    `stacked` names those that are not shared, which a chunk of one plant could not tell. `scale`
+    gives units for the state; None leaves every plant to the single-plant path.
     """
 
     parts: tuple[Any, ...]
+    stacked: frozenset[str]
     count: int
     template: Regulator
     scale: Array | None
@@ -31,7 +33,7 @@ class Chunk:
         """Return one plant's problem, validated."""
         A, B, Q, R, N, initial = (x[min(index, len(x) - 1)] for x in self.parts)
         template, plant = self.template, Plant(A, B, dt=float(not self.template.continuous))
-        if all(len(x) == 1 for x in self.parts[2:]):
+        if self.stacked <= {"A", "B"}:
             return template._replace(A=plant.A, B=plant.B)
         own = regulator(plant, Cost(Q, R, N, initial=initial), template.discount)
         return own._replace(states=template.states, inputs=template.inputs)
@@ -44,12 +46,12 @@ def solve(
     template, count, (n, m) = chunk.template, chunk.count, chunk.template.B.shape
     out = out or empty_arrays(count, n, m, lambda name, shape, kind: np.empty(shape, kind))
     K, P, cost, gap, stable, status = out
-    gap[:], status[:], messages = 0.0, 0, {}
+    gap[:], codes, messages = 0.0, np.zeros(count, np.int8), {}
     with np.errstate(all="ignore"):
         if chunk.scale is not None:
             _quickly(chunk, chunk.scale, K, P, gap)
         rest, moments = np.flatnonzero(gap == 0.0), chunk.parts[5]
-        if len(moments) > 1:
+        if "initial" in chunk.stacked:
             rest = np.union1d(rest, np.flatnonzero(~_are_moments(moments)))
         cost[:] = (
             np.einsum("...ij,...ij->...", P, moments)
@@ -65,11 +67,12 @@ def solve(
                 gap[index] = found.check.gap_bound
             except GainsmithError as error:
                 K[index] = P[index] = cost[index] = gap[index] = math.nan
-                status[index], messages[index] = error.exit_code, str(error)
-    stable[:] = solved = status == 0
+                codes[index], messages[index] = error.exit_code, str(error)
+    stable[:] = solved = codes == 0
     if template.shift:
         poles = np.linalg.eigvals((chunk.parts[0] - chunk.parts[1] @ K)[solved])
         stable[solved] = (poles.real if template.continuous else np.abs(poles) - 1.0).max(1) < 0.0
+    status[:] = codes  # Last, so that an interrupted chunk claims nothing.
     return out, messages
 
 

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
+from os import PathLike
+from os.path import exists
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +15,13 @@ from numba import config
 from gainsmith.api import stack_chunk
 from gainsmith.api.stack_chunk import Chunk
 from gainsmith.api.stack_kernel import MAX_STATES
-from gainsmith.api.stack_result import StackResult, Status
+from gainsmith.api.stack_result import ARRAYS, StackResult, Status
 from gainsmith.errors import InfeasibleError, InputError, NotFoundError
 from gainsmith.io.progress import reporting
 from gainsmith.io.writing import Place
 from gainsmith.optim.sharing import in_order
 from gainsmith.problem.cost import Cost
-from gainsmith.problem.inputs import choice, count
+from gainsmith.problem.inputs import MAX_ENTRY, choice, count
 from gainsmith.problem.plant import Plant
 from gainsmith.problem.regulator import frozen, regulator
 from gainsmith.problem.stack import common_count
@@ -42,6 +44,8 @@ def design_stack(
 ) -> StackResult:
     """Return a gain for each plant. Chunks are the same however they are shared out."""
     raises = choice("on_failure", on_failure, ("raise", "return")) == "raise"
+    if threads is not None and executor is not None:
+        raise InputError("give threads or executor, not both; an executor has its own workers")
     threads = config.NUMBA_NUM_THREADS if threads is None else count("threads", threads, 1, 1024)
     given = {"A": plant.A, "B": plant.B} | {x: getattr(cost, x) for x in ("Q", "R", "N", "initial")}
     given = {name: value for name, value in given.items() if value is not None}
@@ -60,21 +64,20 @@ def design_stack(
     for name, stack in stacks.items():
         if stack.shape[1:] != (shape := getattr(template, name).shape):
             raise InputError(f"{name} has shape {stack.shape}; expected {(total, *shape)}")
-    arrays = stack_chunk.empty_arrays(total, n, m, partial(_array, out))
     quick = total >= SPECIALISED_FROM and max(n, m) <= MAX_STATES
     size = 8 * max(1, min(_CHUNK_NUMBERS // (n + m) ** 2 if quick else 64, total // 16) // 8)
 
     def jobs() -> Iterator[tuple[Any, ...]]:
         for first in range(0, total, size):
             own = tuple(np.asarray(x if len(x) == 1 else x[first : first + size]) for x in parts)
-            chunk = Chunk(
-                own, min(size, total - first), template, _units(own, template) if quick else None
-            )
+            scale = _units(own, template) if quick else None
+            chunk = Chunk(own, frozenset(stacks), min(size, total - first), template, scale)
             yield chunk, None if executor else tuple(x[first : first + size] for x in arrays)
 
     messages: dict[int, str] = {}
     with ExitStack() as stack:
         show = stack.enter_context(reporting(progress))
+        arrays = _result_arrays(total, n, m, out)
         pool = executor or (
             stack.enter_context(ThreadPoolExecutor(threads)) if threads > 1 else None
         )
@@ -96,14 +99,23 @@ def design_stack(
 
 def _units(parts: tuple[Any, ...], template: Any) -> Any:
     """Return units for a chunk, from the typical size of each entry."""
-    typical = [np.median(np.nan_to_num(np.abs(x[:: 1 + len(x) // 9])), axis=0) for x in parts[:4]]
-    return (
-        template._replace(
-            **dict(zip("ABQR", (frozen(x.astype(float)) for x in typical), strict=True))
-        )
-        .units()
-        .scale
-    )
+    typical = {}
+    for name, part in zip("ABQR", parts, strict=False):
+        sizes = np.abs(part[:: 1 + len(part) // 9].astype(float))
+        typical[name] = frozen(np.median(np.where(sizes <= MAX_ENTRY, sizes, 0.0), axis=0))
+    return template._replace(**typical).units().scale
+
+
+def _result_arrays(total: int, n: int, m: int, out: Place | None) -> tuple[Any, ...]:
+    """Return the result's arrays, with every plant unsolved until its chunk says otherwise."""
+    if not isinstance(out, str | PathLike | None):
+        raise InputError(f"out is {out!r:.60}; expected the path of a folder")
+    for name in () if out is None else ARRAYS:
+        if exists(path := Path(out or "", f"{name}.npy")):
+            raise InputError(f"{path} exists; give out a folder with no earlier result")
+    arrays = stack_chunk.empty_arrays(total, n, m, partial(_array, out))
+    arrays[-1][:] = Status.NOT_FOUND
+    return arrays
 
 
 def _array(out: Place | None, name: str, shape: tuple[int, ...], kind: Any) -> Any:
@@ -111,8 +123,6 @@ def _array(out: Place | None, name: str, shape: tuple[int, ...], kind: Any) -> A
         if out is None:
             return np.empty(shape, kind)
         (path := Path(out, f"{name}.npy")).parent.mkdir(parents=True, exist_ok=True)
-        if path.exists():
-            raise InputError(f"{path} exists; give out a folder with no earlier result")
         return np.lib.format.open_memmap(path, "w+", kind, shape)
     except OSError as error:
         raise InputError(f"{out} cannot be written: {error.strerror}") from None

@@ -98,5 +98,10 @@ def stack_from(values: dict[str, Any]) -> StackResult:
     problem: dict[str, Any] = {
         name: values[name] for name in ("A", "B", "Q", "R", "N", "initial") if name in values
     }
+    count, m, n = np.shape(K)
+    shapes = [np.shape(x) for x in (P, cost, gap_bound, stable, status)]
+    plants = [np.shape(problem[name])[-2:] for name in "AB"]
+    if shapes != [(count, n, n), *[(count,)] * 4] or plants != [(n, n), (n, m)]:
+        raise InputError("the result is damaged: the shapes of its arrays do not agree")
     timing = float(values["dt"]), float(values["discount"])
     return StackResult(K, P, cost, gap_bound, stable, status, messages, *timing, problem)

@@ -25,6 +25,8 @@ def stacked(name: str, value: Any) -> Any:
             f"{name} has shape {array.shape} and type {array.dtype}; expected a stack of from 1 "
             f"to {MAX_STACK:,} real matrices"
         )
+    if np.ma.is_masked(array):
+        raise InputError(f"{name} has masked entries; expected a number in every entry")
     return array
 
 
