@@ -21,16 +21,17 @@ from scipy import linalg
 import gainsmith as gs
 
 PLANTS = {2: 100_000, 4: 50_000, 8: 10_000, 12: 5000, 24: 1000, 50: 100}
+SHAPES = ((2, 1), (4, 1), (4, 2), (8, 2), (12, 3), (24, 6), (50, 12))
 JAX_BATCHES = (100, 1000, 10_000)
 SCIPY_PLANTS = 100
 AGREEMENT = 1e-6
 
 
-def random_plants(count, n, dt, seed=0):
-    """Return mostly unstable plants, with an input for every four states."""
+def random_plants(count, n, m, dt, seed=0):
+    """Return mostly unstable plants. With one input, a few are barely controllable."""
     rng = np.random.default_rng([n, seed])
     A = rng.normal(scale=(1.2 if dt else 1.0) / np.sqrt(n), size=(count, n, n))
-    return A, rng.normal(size=(count, n, max(1, n // 4)))
+    return A, rng.normal(size=(count, n, m))
 
 
 def design(A, B, dt, **options):
@@ -94,11 +95,10 @@ def speed(*sizes):
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # Before JAX starts its threads.
     from jax import device_put
 
-    measure.header(
-        "time", "states", "plants", "`design`", "JAX", "ratio", "SciPy", "ratio", "failed", "differ"
-    )
-    for n, dt in product(map(int, sizes or PLANTS), (1, 0)):
-        A, B = random_plants(count := PLANTS.get(n, 1000), n, dt)
+    columns = "time, shape of B, plants, `design`, JAX, ratio, SciPy, ratio, failed, differ"
+    measure.header(*columns.split(", "))
+    for (n, m), dt in product([x for x in SHAPES if not sizes or str(x[0]) in sizes], (1, 0)):
+        A, B = random_plants(count := PLANTS[n], n, m, dt)
         peer, few = jax_solver(dt), min(count, SCIPY_PLANTS)
         calls = {
             ("design", count): partial(design, A, B, dt, threads=1),
@@ -116,7 +116,7 @@ def speed(*sizes):
         differ = np.nanmedian(errors(np.asarray(warm["JAX", batch]), result.K[:batch]))
         measure.row(
             "discrete" if dt else "continuous",
-            n,
+            (n, m),
             f"{count:,}",
             measure.duration(own),
             measure.duration(jax),
@@ -130,13 +130,13 @@ def speed(*sizes):
 
 
 def threads():
-    measure.header("states", "plants", "one thread", "two threads", "ratio")
-    for n, count in ((4, 500_000), (12, 50_000)):
-        A, B = random_plants(count, n, 1)
+    measure.header("shape of B", "plants", "one thread", "two threads", "ratio")
+    for n, m, count in ((4, 1, 500_000), (4, 2, 500_000), (12, 3, 50_000)):
+        A, B = random_plants(count, n, m, 1)
         design(A[:1000], B[:1000], 1)
         calls = {x: partial(design, A, B, 1, threads=x) for x in (1, 2)}
         one, two = (x / count for x in measure.side_by_side(calls).values())
-        measure.row(n, f"{count:,}", *map(measure.duration, (one, two)), f"{one / two:.2f}x")
+        measure.row((n, m), f"{count:,}", *map(measure.duration, (one, two)), f"{one / two:.2f}x")
 
 
 def eigenvector_gains(A, B, dt):
@@ -180,7 +180,7 @@ def accuracy(count=10**6, planted=100):
         "time", "plants", "planted named", "others failed", "disputes", "wrong", "largest error"
     )
     for dt in (1, 0):
-        A, B = random_plants(count, 4, dt, seed=1)
+        A, B = random_plants(count, 4, 1, dt, seed=1)
         rng = np.random.default_rng(2)
         bad = rng.choice(count, planted, replace=False)
         A[bad, 0], B[bad, 0] = [1.5, 0, 0, 0], 0
@@ -217,7 +217,7 @@ def accuracy(count=10**6, planted=100):
 
 def memory(count=10**7):
     """Report the process's peak resident memory, with the interpreter and its libraries."""
-    A, B = random_plants(int(count), 4, 1)
+    A, B = random_plants(int(count), 4, 1, 1)
     design(A[:1000], B[:1000], 1)
     begin = time.perf_counter()
     result = design(A, B, 1)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import UNIT, error, random_problem, riccati, seeds, time_bases
+from support import UNIT, error, exact_optimum, random_problem, riccati, seeds, time_bases
 
 import gainsmith as gs
 from gainsmith.api import full_state
@@ -106,6 +106,22 @@ def test_few_plants_of_a_large_stack_need_the_single_plant_path(dt, monkeypatch)
     monkeypatch.setattr(full_state, "solve", lambda *given: calls.append(1) or solve(*given))
     design(*problems(LARGE), dt=dt)
     assert len(calls) <= 10
+
+
+@time_bases
+def test_barely_controllable_plants_are_corrected_in_lockstep(dt, monkeypatch):
+    A, B, *weights = problems(8)
+    cut_off(A, B, slice(None))
+    B[:, 0] = 3e-3
+    turn = np.linalg.qr(np.random.default_rng(1).normal(size=A.shape))[0]
+    parts = turn @ A @ turn.mT, turn @ B, *weights
+    monkeypatch.setattr(full_state, "solve", lambda *given: pytest.fail("a plant was left"))
+    result = design(*(np.tile(x, (SPECIALISED_FROM // 8, 1, 1)) for x in parts), dt=dt)
+    assert result.cost.min() > 1e5
+    for index in range(8):
+        K, P = exact_optimum(*(x[index] for x in parts), dt, result.K[index])
+        assert error(result.K[index], K) < 1e-7
+        assert abs(result.cost[index] - np.trace(P)) <= result.gap_bound[index]
 
 
 @sizes

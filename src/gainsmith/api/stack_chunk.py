@@ -58,7 +58,6 @@ def solve(
             if len(moments) > 1
             else P.reshape(count, -1) @ moments.ravel()
         )
-        gap *= 2.0 * np.abs(cost)
         for index in rest.tolist():
             try:
                 problem = chunk.problem(index)
@@ -93,27 +92,19 @@ def _are_moments(moments: Any) -> Any:
     )
 
 
-def _quickly(chunk: Chunk, scale: Array, K: Array, P: Array, slacks: Array) -> None:
+def _quickly(chunk: Chunk, scale: Array, K: Array, P: Array, gaps: Array) -> None:
     template, (n, m) = chunk.template, chunk.template.B.shape
-    A, B, Q, R, N = chunk.parts[:5]
-    given = tuple(_readable(x) for x in (A, B, Q, R, N.mT))
-    decay, ones, inverse = (
-        1.0 if template.continuous else math.exp(-template.shift),
-        np.ones(m),
-        1.0 / scale,
+    A, B, Q, R, N, moments = chunk.parts
+    given = tuple(_readable(x) for x in (A, B, Q, R, N.mT, moments))
+    continuous, ones, inverse = template.continuous, np.ones(m), 1.0 / scale
+    shift, rows = (
+        (template.shift, scale) if continuous else (0.0, math.exp(-template.shift) * scale)
     )
-    pairs = (decay * scale, inverse), (decay * scale, ones), (inverse, inverse), (ones, ones)
-    factors = tuple(np.outer(*x) for x in (*pairs, (ones, inverse), (ones, scale), (scale, scale)))
-    shift = template.shift if template.continuous else 0.0
-    solve_chunk(
-        (0,) * n,
-        (0,) * m,
-        given,
-        factors,
-        template.continuous,
-        shift,
-        *map(np.asarray, (K, P, slacks)),
-    )
+    plant = (rows, inverse), (rows, ones)
+    cost = (inverse, inverse), (ones, ones), (ones, inverse), (scale, scale)
+    factors = tuple(np.outer(*x) for x in (*plant, *cost, (ones, scale), (scale, scale)))
+    outputs = map(np.asarray, (K, P, gaps))
+    solve_chunk((0,) * n, (0,) * m, given, factors, continuous, shift, *outputs)
 
 
 def _readable(stack: Any) -> Array:

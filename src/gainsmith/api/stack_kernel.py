@@ -3,24 +3,46 @@
 from typing import Any
 
 from gainsmith.arrays import Array
-from gainsmith.certify.lockstep import check
-from gainsmith.exact.lockstep import best_gain, solve, to_discrete
+from gainsmith.certify.lockstep import check, recentre
+from gainsmith.exact.lockstep import best_gain, correct, solve, to_discrete
 from gainsmith.linalg.jit import entry, kernel, portable
-from gainsmith.linalg.lanes import WIDTH, block, numbers, where
+from gainsmith.linalg.lanes import WIDTH, anyone, block, numbers, where
 
 MAX_STATES = 24
 """Beyond this, a plant's matrices no longer fit the cache eight at a time."""
+_MAX_CORRECTIONS = 3
 
 
 @portable
-def solve_and_check(problem: Any, image: Any, continuous: bool, P: Any, K: Any, work: Any) -> Any:
-    """Leave the optimum in P and K, and return the proved slack, or 0. `image` is scratch."""
+def solve_and_check(problem: Any, moment: Any, continuous: bool, P: Any, K: Any, room: Any) -> Any:
+    """Leave the optimum in P and K, and return the proved bound on the cost's gap, or 0."""
+    image, near, P_step, K_step, work = room
     if continuous:
         to_discrete(problem, image, work)
     solve(image if continuous else problem, P, K, work)
+    for i in range(P.shape[0]):
+        for j in range(i):
+            P[i, j] = P[j, i]
     best_gain(problem, continuous, P, K, work)
-    proved = check(problem, continuous, P, K, image[0], image[2], work)
-    return _if_symmetric(problem[3], _if_symmetric(problem[2], proved))
+    gap = check(problem, continuous, P, K, P, moment, image, work)
+    # An ill-conditioned plant would take a thousand times as long on the single-plant path.
+    for _ in range(_MAX_CORRECTIONS):
+        unproved = gap <= 0.0
+        if not anyone(unproved):
+            break
+        recentre(problem, continuous, P, K, near, work)
+        correct(near, continuous, P_step, K_step, work)
+        gap = where(unproved, check(near, continuous, P_step, K_step, P, moment, image, work), gap)
+        _add_where(unproved, P, P_step)
+        _add_where(unproved, K, K_step)
+    return _if_symmetric(problem[3], _if_symmetric(problem[2], gap))
+
+
+@portable
+def _add_where(condition: Any, matrix: Any, step: Any) -> None:
+    for i in range(matrix.shape[0]):
+        for j in range(matrix.shape[1]):
+            matrix[i, j] += where(condition, step[i, j], 0.0)
 
 
 @portable
@@ -35,6 +57,8 @@ def _if_symmetric(weight: Any, proved: Any) -> Any:
 @kernel
 def _load(stack: Array, first: int, factors: Array, offset: float, target: Any) -> None:
     """Fill a block with `factors * matrix + offset I`. A stack of one serves every plant."""
+    if first and len(stack) == 1:
+        return
     (rows, columns), flat = target.shape, numbers(target)
     for lane in range(WIDTH):
         matrix = stack[min(first + lane, len(stack) - 1)]
@@ -65,16 +89,17 @@ def solve_chunk(
     shift: float,
     gains: Array,
     values: Array,
-    slacks: Array,
+    gaps: Array,
 ) -> None:
-    """Solve (A, B, Q, R, N'), each times its factors; K and P leave times the last two.
+    """Solve (A, B, Q, R, N', initial), each times its factors; K and P leave times the last two.
 
     `states` and `inputs` are tuples whose lengths are the sizes, so that they are part of the type.
     """
     x, u = states, inputs
     problem = block(x, x), block(x, u), block(x, x), block(u, u), block(u, x)
     image = block(x, x), block(x, u), block(x, x), block(u, u), block(u, x)
-    P, K, flags = block(x, x), block(u, x), block((0,), (0,))
+    near = block(x, x), problem[1], block(x, x), block(u, u), block(u, x)
+    P, K, moment, flags = block(x, x), block(u, x), block(x, x), block((0,), (0,))
     work = (
         block(x, x),
         block(x, x),
@@ -84,14 +109,16 @@ def solve_chunk(
         block(u, x),
         block(u, u),
     )
+    room = image, near, block(x, x), block(u, x), work
     for first in range(0, len(gains), WIDTH):
         _load(given[0], first, factors[0], -shift, problem[0])
         _load(given[1], first, factors[1], 0.0, problem[1])
         _load(given[2], first, factors[2], 0.0, problem[2])
         _load(given[3], first, factors[3], 0.0, problem[3])
         _load(given[4], first, factors[4], 0.0, problem[4])
-        flags[0, 0] = solve_and_check(problem, image, continuous, P, K, work)
-        _store(K, factors[5], first, gains)
-        _store(P, factors[6], first, values)
+        _load(given[5], first, factors[5], 0.0, moment)
+        flags[0, 0] = solve_and_check(problem, moment, continuous, P, K, room)
+        _store(K, factors[6], first, gains)
+        _store(P, factors[7], first, values)
         for lane in range(min(WIDTH, len(gains) - first)):
-            slacks[first + lane] = numbers(flags)[lane]
+            gaps[first + lane] = numbers(flags)[lane]

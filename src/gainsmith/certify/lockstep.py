@@ -1,29 +1,32 @@
 """The check of many small full-state gains at once, with no branches. `bounds` has the proof.
 
 Here the two bounds are tested as they stand: Y = P + eX must fall along the loop by more than the
-stage cost, and Y = P - eX by less, whatever the input.
+stage cost, and Y = P - eX by less, whatever the input. Where rounding hides that, `recentre`
+restates the problem for the small correction to P and K, and the same tests apply.
 """
 
 import math
 from typing import Any
 
 from gainsmith.arrays import EPS
-from gainsmith.linalg.jit import portable
+from gainsmith.linalg.jit import NO, YES, portable
 from gainsmith.linalg.lane_algebra import (
+    add_product,
     combine,
     eliminate,
+    fill,
     is_positive,
-    squares,
+    sum_along,
     symmetric_times,
     times,
     trace,
     transposed_times,
+    two_sum,
 )
 from gainsmith.linalg.lanes import anyone, where
 
 SLACKS = (1e-8, 3e-7)
 """The e of the proof, and a wider one for ill-conditioned plants. X is no larger than about P."""
-_MAX_SQUARINGS = 30
 
 
 @portable
@@ -70,6 +73,8 @@ def _bound_holds(problem: Any, continuous: bool, Y: Any, K: Any, upper: bool, wo
         for j in range(i, n):
             value = Q[i, j] + 0.5 * (form[i, j] + form[j, i])
             term[i, j] = -value if upper else value
+            # The allowance for rounding took Y's diagonal to bound the rest of it.
+            sound = sound & (Y[i, j] * Y[i, j] <= 1.5 * abs(Y[i, i] * Y[j, j]))
     return sound & (whole < 1e100) & is_positive(term)
 
 
@@ -91,8 +96,7 @@ def _proves(
 @portable
 def _own_sum(problem: Any, continuous: bool, P: Any, K: Any, X: Any, work: Any) -> None:
     """Set X to the loop's cost-to-go for the weight diag(P), scaled to P's size."""
-    F, spare, term, pivots = work[0], work[1], work[2], work[3]
-    n = P.shape[0]
+    F, n = work[0], P.shape[0]
     times(problem[1], K, F)
     combine(F, problem[0], -1.0, F)
     floor = 1e-4 * trace(P) / n
@@ -100,27 +104,7 @@ def _own_sum(problem: Any, continuous: bool, P: Any, K: Any, X: Any, work: Any) 
         for j in range(n):
             X[i, j] = 0.0
         X[i, i] = abs(P[i, i]) + floor
-    if continuous:  # By the Cayley transform.
-        c = math.sqrt(squares(F) / n)
-        for i in range(n):
-            for j in range(n):
-                pivots[i, j], F[i, j] = -F[i, j] / c, 0.0
-            pivots[i, i] += 1.0
-            F[i, i] = 2.0
-        eliminate(pivots, F)
-        times(X, F, spare)
-        symmetric_times(F, spare, X)
-        for i in range(n):
-            F[i, i] -= 1.0
-    for _ in range(_MAX_SQUARINGS):
-        times(X, F, spare)
-        symmetric_times(F, spare, term)
-        combine(X, X, 1.0, term)
-        times(F, F, spare)
-        F, spare = spare, F
-        size = squares(F)
-        if not anyone((size > 1e-7) & (size < 1e30)):
-            break
+    sum_along(continuous, X, work)
     ratio = 0.0 * floor
     for i in range(n):
         own = X[i, i] / (abs(P[i, i]) + floor)
@@ -129,18 +113,65 @@ def _own_sum(problem: Any, continuous: bool, P: Any, K: Any, X: Any, work: Any) 
 
 
 @portable
-def check(problem: Any, continuous: bool, P: Any, K: Any, X: Any, Y: Any, work: Any) -> Any:
-    """Return the slack where K is proved optimal and stable, and else 0.
+def check(
+    problem: Any, continuous: bool, P: Any, K: Any, whole: Any, moment: Any, spare: Any, work: Any
+) -> Any:
+    """Return a bound on the cost's gap where K is proved optimal and stable, and else 0.
 
-    `problem` is (A, B, Q, R, N').
+    `problem` is (A, B, Q, R, N'), and `spare` is shaped like it. `whole` is the cost-to-go: P
+    itself, unless the problem is recentred. `moment` is `E[x0 x0']`.
     """
-    proved = where(P[0, 0] < 0.0, 0.0, 0.0)
+    own, Y, gap = spare[0], spare[2], where(P[0, 0] < 0.0, 0.0, 0.0)
     for attempt in range(4):
-        slack = SLACKS[attempt // 2]
+        slack, X = SLACKS[attempt // 2], own if attempt % 2 else whole
         if attempt == 1:
-            _own_sum(problem, continuous, P, K, X, work)
-        holds = _proves(problem, continuous, P, K, X if attempt % 2 else P, slack, Y, work)
-        proved = where(holds & (proved <= 0.0), slack, proved)
-        if not anyone(proved <= 0.0):
+            _own_sum(problem, continuous, whole, K, own, work)
+        holds = _proves(problem, continuous, P, K, X, slack, Y, work)
+        size = where(holds, 0.0, 0.0)
+        for i in range(P.shape[0]):
+            for j in range(P.shape[0]):
+                size += X[i, j] * moment[i, j]
+        gap = where(holds & (gap <= 0.0) & (size > 0.0), 2.0 * slack * size, gap)
+        if not anyone(gap <= 0.0):
             break
-    return proved
+    return gap
+
+
+@portable
+def recentre(problem: Any, continuous: bool, P: Any, K: Any, near: Any, work: Any) -> None:
+    """Set `near` to the problem whose optimum is what P and K lack. Its B must be the problem's.
+
+    Its input is `u + Kx`, and its weight on the state is the residual of the symmetric P. The
+    terms of that nearly cancel, so they are summed in twice the precision.
+    """
+    A, B, Q, R, cross = problem
+    F, _, S, G, slope = near
+    F_low, PF, PF_low, S_low, slope_low, reach, _ = work
+    for low in (F_low, PF, PF_low, S_low):
+        fill(low, 0.0)
+    fill(slope_low, 0.0)
+    combine(F, A, 0.0, A)
+    add_product(F, F_low, -1.0, B, NO, K)
+    add_product(PF, PF_low, 1.0, P, NO, F)
+    add_product(PF, PF_low, 1.0, P, NO, F_low)
+    combine(slope, cross, 0.0, cross)
+    add_product(slope, slope_low, -1.0, R, NO, K)
+    for i in range(P.shape[0]):
+        for j in range(P.shape[0]):
+            # Only S's symmetric part counts, so 2PF stands for PF + F'P.
+            S[i, j], lost = two_sum(Q[i, j], 2.0 * PF[i, j] if continuous else -P[i, j])
+            S_low[i, j] = lost + 2.0 * PF_low[i, j] if continuous else lost
+    for left, right in ((K, slope), (K, slope_low), (cross, K)):
+        add_product(S, S_low, -1.0, left, YES, right)
+    combine(G, R, 0.0, R)
+    add_product(slope, slope_low, 1.0, B, YES, P if continuous else PF)
+    if not continuous:
+        add_product(slope, slope_low, 1.0, B, YES, PF_low)
+        for left, right in ((F, PF), (F, PF_low), (F_low, PF)):
+            add_product(S, S_low, 1.0, left, YES, right)
+        transposed_times(B, P, reach)
+        times(reach, B, G)
+        combine(G, G, 1.0, R)
+    for i in range(P.shape[0]):
+        for j in range(i):
+            S[i, j] = S[j, i] = 0.5 * ((S[i, j] + S[j, i]) + (S_low[i, j] + S_low[j, i]))

@@ -14,6 +14,7 @@ from gainsmith.linalg.lane_algebra import (
     combine,
     eliminate,
     squares,
+    sum_along,
     symmetric_times,
     times,
     trace,
@@ -89,6 +90,15 @@ def solve(problem: Any, P: Any, K: Any, work: Any) -> None:
         combine(P, P, 1.0, total)
         if not anyone(summed > _TOLERANCE * _TOLERANCE * size):
             return
+
+
+@portable
+def correct(near: Any, continuous: bool, P: Any, K: Any, work: Any) -> None:
+    """Set P and K by one Gauss-Newton step from zero, for a problem whose optimum is small."""
+    combine(work[0], near[0], 0.0, near[0])
+    combine(P, near[2], 0.0, near[2])
+    sum_along(continuous, P, work)
+    best_gain(near, continuous, P, K, work)
 
 
 @portable

@@ -8,9 +8,10 @@ from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
 from gainsmith.linalg.jit import portable
-from gainsmith.linalg.lanes import VECTOR, Block, where
+from gainsmith.linalg.lanes import VECTOR, Block, anyone, multiply_add, where
 
 _TILE = 4  # A tile's sums stay in registers.
+_MAX_SQUARINGS = 30
 
 
 def _emit_tile(
@@ -92,6 +93,36 @@ def combine(out: Any, a: Any, factor: Any, b: Any) -> None:
 
 
 @portable
+def two_sum(a: Any, b: Any) -> tuple[Any, Any]:
+    """Return the rounded sum, and what the rounding lost."""
+    total = a + b
+    part = total - a
+    return total, (a - (total - part)) + (b - part)
+
+
+@portable
+def add_product(high: Any, low: Any, sign: float, a: Any, transposed: bool, b: Any) -> None:
+    """Add `sign a b`, or `sign a' b`, to `high + low`, in twice the precision."""
+    for i in range(high.shape[0]):
+        for j in range(high.shape[1]):
+            total, rest = high[i, j], low[i, j]
+            for k in range(b.shape[0]):
+                left = sign * (a[k, i] if transposed else a[i, k])
+                product = multiply_add(left, b[k, j], 0.0)  # A plain product could be fused.
+                total, lost = two_sum(total, product)
+                rest += lost + multiply_add(left, b[k, j], -product)
+            high[i, j], low[i, j] = two_sum(total, rest)
+
+
+@portable
+def fill(out: Any, value: float) -> None:
+    """Set every entry."""
+    for i in range(out.shape[0]):
+        for j in range(out.shape[1]):
+            out[i, j] = value
+
+
+@portable
 def trace(a: Any) -> Any:
     """Return the sum of the diagonal's sizes."""
     total = abs(a[0, 0])
@@ -130,6 +161,35 @@ def eliminate(a: Any, rhs: Any) -> Any:
                 for j in range(rhs.shape[1]):
                     rhs[i, j] -= a[i, k] * rhs[k, j]
     return least
+
+
+@portable
+def sum_along(continuous: bool, X: Any, work: Any) -> None:
+    """Turn the weight X into its cost-to-go along the loop `work[0]`. Spoils `work[:4]`."""
+    F, spare, term, pivots = work[0], work[1], work[2], work[3]
+    n = X.shape[0]
+    if continuous:  # By the Cayley transform.
+        c = math.sqrt(squares(F) / n)
+        for i in range(n):
+            for j in range(n):
+                pivots[i, j], F[i, j] = -F[i, j] / c, 0.0
+                X[i, j] /= 2.0 * c
+            pivots[i, i] += 1.0
+            F[i, i] = 2.0
+        eliminate(pivots, F)
+        times(X, F, spare)
+        symmetric_times(F, spare, X)
+        for i in range(n):
+            F[i, i] -= 1.0
+    for _ in range(_MAX_SQUARINGS):
+        times(X, F, spare)
+        symmetric_times(F, spare, term)
+        combine(X, X, 1.0, term)
+        times(F, F, spare)
+        F, spare = spare, F
+        size = squares(F)
+        if not anyone((size > 1e-7) & (size < 1e30)):
+            break
 
 
 @portable

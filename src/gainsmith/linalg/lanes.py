@@ -7,6 +7,7 @@ plain floats and arrays, one problem at a time.
 
 import math
 import operator
+from fractions import Fraction
 from typing import Any
 
 from llvmlite import ir
@@ -58,6 +59,11 @@ def anyone(condition: Any) -> bool:
     return bool(condition)
 
 
+def multiply_add(a: Any, b: Any, c: Any) -> Any:
+    """Return `a b + c`, rounded once. In compiled code, `a` must be lanes."""
+    return float(Fraction(a) * Fraction(b) + Fraction(c)) if math.isfinite(a * b + c) else math.nan
+
+
 @overload(where)
 def _scalar_where(condition: Any, chosen: Any, other: Any) -> Any:
     return where if isinstance(condition, types.Boolean) else None
@@ -99,10 +105,10 @@ def _define(function: Any, arity: int, leader: Any, result: Any, emit: Any) -> N
 
 
 def _call(name: str) -> Any:
-    def emit(builder: Any, value: Any) -> Any:
-        prototype = ir.FunctionType(VECTOR, [VECTOR])
+    def emit(builder: Any, *values: Any) -> Any:
+        prototype = ir.FunctionType(VECTOR, [VECTOR] * len(values))
         routine = cgutils.get_or_insert_function(builder.module, prototype, f"llvm.{name}.v8f64")
-        return builder.call(routine, [value])
+        return builder.call(routine, values)
 
     return emit
 
@@ -129,6 +135,7 @@ _define(operator.or_, 2, MASK, MASK, lambda b, x, y: b.or_(x, y))
 _define(operator.neg, 1, LANES, LANES, lambda b, x: b.fneg(x))
 _define(abs, 1, LANES, LANES, _call("fabs"))
 _define(math.sqrt, 1, LANES, LANES, _call("sqrt"))
+_define(multiply_add, 3, LANES, LANES, _call("fma"))
 _define(where, 3, MASK, LANES, lambda b, flags, x, y: b.select(flags, x, y))
 _define(
     anyone,
