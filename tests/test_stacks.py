@@ -346,3 +346,19 @@ def test_a_plant_gets_the_same_gain_in_a_stack_as_alone_in_any_units(seed, dt, d
         alone = design(*(x[index] for x in parts), dt=dt, discount=discount)
         assert error(result.K[index] * units.T, alone.K * units.T) < 1e-6
         assert result.cost[index] == pytest.approx(alone.cost, rel=1e-6)
+
+
+def test_a_weight_on_the_outputs_serves_a_stack(run):
+    A, B = problems(3)[:2]
+    np.savez("p.npz", A=A, B=B, Qy=2, R=1, dt=1)
+    costs = json.loads(run("design p.npz --json")[1])["cost"]
+    plants = [gs.Plant(a, b, dt=1) for a, b in zip(A, B, strict=True)]
+    alone = [gs.design(x, gs.Cost.of_outputs(x, 2, 1)).cost for x in plants]
+    np.testing.assert_allclose(costs, alone, rtol=1e-8)
+
+
+@pytest.mark.parametrize("command", ["check r.npz", "export r.npz --c c"])
+def test_other_commands_refuse_a_saved_stack(run, command):
+    design(*problems(2)[:2]).save("r.npz")
+    code, _, err = run(command)
+    assert (code, "stack" in err) == (gs.InputError.exit_code, True)

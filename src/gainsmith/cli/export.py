@@ -46,9 +46,12 @@ def export(
         raise InputError(f"--mat is {mat}; expected a name that ends in .mat")
 
     from gainsmith.api.load import load
+    from gainsmith.api.stack_result import StackResult
     from gainsmith.io.tables import matrices_from
 
     loaded, limits = load(result), None
+    if isinstance(loaded, StackResult):
+        raise InputError(f"{result} holds a stack; to export a gain, design that plant alone")
     if lowest or highest:
         values = matrices_from({"lowest": lowest or "-inf", "highest": highest or "inf"})
         limits = values["lowest"], values["highest"]

@@ -28,7 +28,7 @@ def read_problem(path: Path) -> tuple[dict[str, Any], list[str]]:
     values = read_values(path, _WANTED)
     if "format_version" in values:
         if not isinstance(values.get("problem"), dict):
-            raise InputError("this result holds no plant; give a file that does")
+            raise InputError("this result, learned or a stack's, holds no single plant; give one")
         return values["problem"], []
     return _flattened(values, path)
 

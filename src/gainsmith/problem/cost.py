@@ -87,14 +87,14 @@ class Cost:
         That does not depend on the choice of state, so it suits a transfer function.
         """
         plant = plant if isinstance(plant, Plant) else Plant.of(plant)
-        n, m = plant.B.shape
+        n, m = plant.B.shape[-2:]
         C = np.eye(n) if plant.C is None else plant.C
         D = np.zeros((len(C), m)) if plant.D is None else plant.D
         Qy, R = (
             square("Qy", _symmetric("Qy", Qy), len(C), "outputs"),
             square("R", _symmetric("R", R), m, "inputs"),
         )
-        initial = plant.B @ plant.B.T if initial is None else initial
+        initial = plant.B @ plant.B.mT if initial is None else initial
         return cls(
             C.T @ Qy @ C, R + D.T @ Qy @ D, C.T @ Qy @ D if D.any() else None, initial=initial
         )

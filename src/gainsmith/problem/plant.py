@@ -84,7 +84,8 @@ class Plant:
                 raise
             if not all(x is None for x in (C, D, delay, outputs, x_eq, u_eq, y_eq)):
                 raise InputError(
-                    "a stack is for the full state, with only A, B, dt and names"
+                    "a stack is for the full state, with only A, B, dt and names. For one "
+                    "controller for all, use gs.Ensemble, or in a file set objective"
                 ) from None
             blanks = {"A": A, "B": B} | {k: np.zeros(x.shape[1:]) for k, x in stacks.items()}
             one = Plant(blanks["A"], blanks["B"], dt=dt, states=states, inputs=inputs)
