@@ -1,21 +1,23 @@
 """The one door to a simulator: it seeds, counts and budgets every episode."""
 
-import copy
 import math
+import pickle
+import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from copy import deepcopy
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gainsmith.arrays import Array, IntArray
-from gainsmith.errors import GainsmithError
+from gainsmith.errors import GainsmithError, NotFoundError
 from gainsmith.optim.sharing import in_order
 from gainsmith.policies.policy import Policy
 from gainsmith.sampled.episodes import NO_GUARD, Episodes, Guard
 from gainsmith.sampled.sources import Source
-from gainsmith.sampled.stepping import BROKEN, CAP, CAPPED, ENDING, TRUNCATED
+from gainsmith.sampled.stepping import BROKEN, CAP, ENDING, TRUNCATED
 
 DEFAULT_HORIZON = 1000
 _CHUNK_NUMBERS = 2**20
@@ -27,7 +29,7 @@ class OutOfSteps(Exception):
 
 
 class SimulatorFailure(Exception):
-    """The simulator raised, or returned NaN."""
+    """The simulator raised, returned NaN, or lost its worker."""
 
 
 @dataclass
@@ -123,7 +125,7 @@ class Runner:
         allowance = int(min(max(self.left, 0), 2**62))
         try:
             self._fill(episodes, self.seed() if seed is None else seed, allowance)
-        except GainsmithError:
+        except (GainsmithError, SimulatorFailure):
             raise
         except Exception as error:
             raise SimulatorFailure(f"raised {error!r:.200}") from error
@@ -165,13 +167,25 @@ class Runner:
         separable = getattr(source, "separable", lambda policy: False)(episodes.policy)
         if self.executor is None or not separable or len(played) < 2 or caps.sum() > allowance:
             return source.fill(episodes, seed, allowance)
-        shares = np.array_split(played, min(len(played), _MAX_SHARES))
-        jobs = ((source, episodes, seed, share) for share in shares)
-        parts = list(in_order(self.executor, _play_share, jobs))
-        for share, (tape, status, _) in zip(shares, parts, strict=True):
-            episodes.tape[share], episodes.status[share] = tape, status
-        episodes.status[caps == 0, ENDING] = CAPPED
-        episodes.resets += sum(resets for _, _, resets in parts)
+        firsts = [int(x[0]) for x in np.array_split(played, min(len(played), _MAX_SHARES))]
+        shares = list(map(slice, [0, *firsts[1:]], [*firsts[1:], len(caps)]))
+        tape, status = episodes.tape, episodes.status
+        jobs = (
+            (source, replace(episodes, tape=tape[x], status=status[x]), seed, x, len(caps))
+            for x in shares
+        )
+        with closing(in_order(self.executor, _play_share, jobs)) as parts:
+            for share in shares:
+                try:
+                    tape[share], status[share], resets, error = next(parts)
+                except NotFoundError as loss:
+                    raise SimulatorFailure("lost its worker") from loss.__cause__
+                episodes.resets += resets
+                # Stop where one simulator would have, so that even a failure is the same.
+                if error is not None:
+                    raise error
+                if (status[share, ENDING] == BROKEN).any():
+                    return
 
     def _note(self, episodes: Episodes) -> None:
         lengths, endings = episodes.lengths, episodes.endings
@@ -190,13 +204,26 @@ class Runner:
 
 
 def _play_share(
-    source: Source, episodes: Episodes, seed: int, share: IntArray
-) -> tuple[Array, IntArray, int]:
-    """Play some of a batch's episodes on a copy of the simulator, and skip the others."""
-    own = replace(
-        episodes, tape=episodes.tape.copy(), status=np.zeros_like(episodes.status), resets=0
-    )
-    own.status[share, CAP] = episodes.status[share, CAP]
-    with np.errstate(all="ignore"):
-        copy.deepcopy(source).fill(own, seed, 2**62)
-    return own.tape[share], own.status[share], own.resets
+    source: Source, part: Episodes, seed: int, share: slice, count: int
+) -> tuple[Array, IntArray, int, Exception | None]:
+    """Play part of a batch on a copy of the simulator. An episode's place decides its seed."""
+    tape, status = np.zeros((count, *part.tape.shape[1:])), np.zeros((count, 3), int)
+    tape[share], status[share] = part.tape, part.status
+    own, source, failure = replace(part, tape=tape, status=status, resets=0), deepcopy(source), None
+    try:
+        with np.errstate(all="ignore"):
+            source.fill(own, seed, 2**62)
+    except Exception as error:
+        failure = _portable(error)
+    return tape[share], status[share], own.resets, failure
+
+
+def _portable(error: Exception) -> Exception:
+    """Return an error that can cross to another process, with its traceback as a note."""
+    trace = "".join(traceback.format_exception(error))
+    try:
+        pickle.loads(pickle.dumps(error))
+    except Exception:  # It would break a process pool.
+        error = RuntimeError(repr(error))
+    error.add_note(f"In the worker:\n{trace}")
+    return error
