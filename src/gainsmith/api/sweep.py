@@ -8,9 +8,10 @@ import json
 import math
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from contextlib import closing
+from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 from scipy import linalg
@@ -23,13 +24,18 @@ from gainsmith.api.result import Result
 from gainsmith.api.stack_result import Status
 from gainsmith.errors import GainsmithError, GainsmithWarning, InputError
 from gainsmith.io.plain import plain
-from gainsmith.io.problem_file import overridden, problem_from, require_known, values_of
+from gainsmith.io.problem_file import KNOWN, overridden, problem_from, require_known, values_of
 from gainsmith.io.progress import Progress, reporting
 from gainsmith.io.writing import Place, write_text
-from gainsmith.optim.sharing import valid_executor
+from gainsmith.optim.sharing import as_they_end, valid_executor
+from gainsmith.policies.families import Gaussian, Linear, Piecewise
+from gainsmith.policies.structures import Structure
+from gainsmith.problem.cost import H2, Cost
+from gainsmith.problem.ensemble import members
+from gainsmith.problem.plant import Stack
 
 MAX_CASES = 100_000
-_IN_FLIGHT = 256
+_FIGURES = ("cost", "error", "effort", "disk_margin", "peak_sensitivity")
 
 Values = dict[str, Any]
 
@@ -42,10 +48,11 @@ class Case(NamedTuple):
     settings
         The plant's name, under "plant", and the value of each key that varies.
     status, message
-        "solved", or the kind of failure and its cause.
+        "solved" and any warnings; or "invalid", "infeasible" or "not found", and the cause. A
+        "lost" case ended with no answer, as when its worker died, and the next run tries it again.
     error, effort
-        The root of the summed squares of the measurements, and of the commands, after a unit
-        impulse in each input. Unlike the cost, they compare across weights.
+        The root of the integrated squares of `Cx`, and of the commands, after a unit impulse in
+        each input. Unlike the cost, they compare across weights and structures.
     file
         What `load` opens, if the case was solved.
     """
@@ -83,29 +90,50 @@ def sweep(
         For any of a problem file's keys, the values to try.
     executor
         Any `concurrent.futures.Executor`, or a Dask client.
+    progress
+        True shows a bar on stderr during long runs. A function is called as each case ends.
+
+    Returns
+    -------
+    list of Case
+        In the order of the problems and the grid, with its last key changing fastest.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import gainsmith as gs
+    >>> problem = gs.Plant(0, 1, dt=0), gs.Cost(1, 1)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     cases = gs.sweep({"integrator": problem}, {"R": [1, 4]}, folder)
+    >>> [round(case.cost, 6) for case in cases]
+    [1.0, 2.0]
     """
     executor, cases = valid_executor(executor), list(_cases(problems, grid))
+    if not isinstance(folder, str | PathLike):
+        raise InputError(f"folder is {folder!r:.60}; expected a path")
     store = Path(folder, "cases")
     try:
         store.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"{folder} cannot be written: {error.strerror}") from None
     rows = {name: row for _, name, _ in cases if (row := _saved_row(store / name)) is not None}
-    wanted, lost = {name: values for _, name, values in cases if name not in rows}, {}
-    with reporting(progress) as show:
-        total = len(rows) + len(wanted)
-        for name, outcome in _outcomes(executor, wanted):
+    wanted = {name: values for _, name, values in cases if name not in rows}
+    total = len(rows) + len(wanted)
+    with (
+        reporting(progress) as show,
+        _quietly(),  # Threads share the filters, and would restore each other's.
+        closing(as_they_end(executor, run_case, wanted.items())) as outcomes,
+    ):
+        for name, outcome in outcomes:
             if isinstance(outcome, BaseException):  # Not saved, so that the next run tries again.
-                lost[name] = {"status": "lost", "message": f"the worker failed: {outcome!r:.200}"}
-                continue
-            write_text(store / name, outcome)
-            rows[name] = json.loads(outcome)["sweep"]
+                cause = f"{type(outcome).__name__}: {outcome!s:.200}".removesuffix(": ")
+                rows[name] = {"status": "lost", "message": cause}
+            else:
+                write_text(store / name, outcome)
+                rows[name] = json.loads(outcome)["sweep"]
             if show is not None:
                 show(0.0, len(rows) / total)
-    table = [
-        _case(settings, (rows | lost if name in lost else rows)[name], store / name)
-        for settings, name, _ in cases
-    ]
+    table = [_case(settings, rows[name], store / name) for settings, name, _ in cases]
     write_text(Path(folder, "sweep.csv"), _as_csv(table))
     return table
 
@@ -114,63 +142,97 @@ def _cases(
     problems: Mapping[str, Any], grid: Mapping[str, Sequence[Any]]
 ) -> Iterator[tuple[Values, str, Values]]:
     """Yield each case's settings, file name and values. A malformed one stops the sweep at once."""
-    if not (isinstance(problems, Mapping) and problems and isinstance(grid, Mapping)):
-        raise InputError("expected a dict of named problems, and a dict of each key's values")
-    for key, choices in grid.items():
-        require_known(key)
-        if isinstance(choices, str) or not hasattr(choices, "__len__") or not len(choices):
-            raise InputError(f"the grid's {key} is {choices!r:.60}; expected a list of values")
+    if not (isinstance(problems, Mapping) and problems):
+        raise InputError(f"problems is {problems!r:.60}; expected a dict of problems by name")
+    _require_grid(grid)
     if (total := len(problems) * math.prod(map(len, grid.values()))) > MAX_CASES:
         raise InputError(f"the sweep has {total:,} cases; the limit is {MAX_CASES:,}")
     for title, problem in problems.items():
-        if isinstance(base := problem, tuple | list):
-            plant, cost, structure = (*problem, None)[:3]
-            base = values_of(plant, cost, structure, {})
+        try:
+            base = _values(problem)
+        except InputError as error:
+            raise InputError(f"{title}: {error}") from None
         for point in itertools.product(*grid.values()):
             settings = dict(zip(grid, point, strict=True))
             try:
-                values = values_of(*problem_from(overridden(base, settings, lenient=True))[:4])
+                values = _at(base, settings)
+                name = _file_name(values)
             except InputError as error:
-                raise InputError(f"{title}, at {plain(settings)}: {error}") from None
-            text = json.dumps([__version__, plain(values, lossless=True)], sort_keys=True)
-            yield (
-                {"plant": title} | settings,
-                f"{hashlib.sha256(text.encode()).hexdigest()[:24]}.json",
-                values,
-            )
+                at = ", ".join(f"{key}={plain(x, True)!s:.60}" for key, x in settings.items())
+                raise InputError(f"{title}{', at ' * bool(at)}{at}: {error}") from None
+            yield {"plant": title} | settings, name, values
+        if ignored := ", ".join(repr(key) for key in base if key not in KNOWN):
+            warnings.warn(f"{title}: ignoring {ignored:.200}", GainsmithWarning, stacklevel=3)
+
+
+def _require_grid(grid: Any) -> None:
+    if not isinstance(grid, Mapping):
+        raise InputError(f"grid is {grid!r:.60}; expected a dict such as {{'R': [0.1, 1, 10]}}")
+    for key, choices in grid.items():
+        require_known(key)
+        listed = isinstance(choices, Sequence) and not isinstance(choices, str | bytes)
+        if not ((listed or getattr(choices, "ndim", 0) > 0) and len(choices)):
+            raise InputError(f"the grid's {key} is {choices!r:.60}; expected a list of values")
+
+
+def _values(problem: Any) -> Values:
+    """Return a user's problem as the keys of a problem file."""
+    if isinstance(problem, Mapping):
+        return dict(problem)
+    if not (isinstance(problem, tuple | list) and len(problem) in (2, 3)):
+        raise InputError(
+            f"the problem is {problem!r:.60}; expected (plant, cost), (plant, cost, structure), "
+            "or a dict of a problem file's keys"
+        )
+    plant, cost, structure = (*problem, None)[:3]
+    if not isinstance(cost, Cost | H2):
+        raise InputError(f"cost is {cost!r:.60}; expected a gs.Cost or a gs.H2")
+    if structure is not None and type(structure) not in (*get_args(Structure), Gaussian, Piecewise):
+        raise InputError(f"structure is {structure!r:.60}; expected one such as gs.PID()")
+    mean = getattr(structure, "mean", "linear")  # A problem file has no key for it.
+    if not isinstance(mean, Linear) and mean not in ("affine", "linear"):
+        raise InputError("a Gaussian policy has an exact cost only about a linear mean")
+    return values_of(plant, cost, structure, {})
+
+
+def _at(base: Values, settings: Values) -> Values:
+    """Return the problem at a point of the grid, in one form however it was written."""
+    if base.get("A") is not None and settings.keys() & {"num", "den"}:
+        raise InputError("num and den would change nothing, as the problem has an A")
+    plant, cost, structure, options, _ = problem_from(overridden(base, settings, lenient=True))
+    if isinstance(plant, Stack) or getattr(cost, "stacked", False):
+        raise InputError("a case is one design, not a stack; for many plants, give an objective")
+    return values_of(plant, cost, structure, options)
+
+
+def _file_name(values: Values) -> str:
+    def refuse(value: Any) -> None:
+        raise InputError(f"{value!r:.60} cannot be saved; expected numbers, words or lists")
+
+    text = json.dumps([__version__, plain(values, lossless=True)], sort_keys=True, default=refuse)
+    return f"{hashlib.sha256(text.encode()).hexdigest()[:24]}.json"
 
 
 def _saved_row(path: Path) -> Values | None:
+    """Return a saved case's row, or None if its file is missing or damaged."""
     try:
-        return dict(json.loads(path.read_bytes())["sweep"])
+        row = dict(json.loads(path.read_bytes())["sweep"])
+        _case({}, row, path)
     except (OSError, ValueError, KeyError, TypeError):
         return None
+    return row
 
 
-def _outcomes(executor: Executor | None, wanted: dict[str, Values]) -> Iterator[tuple[str, Any]]:
-    """Yield each case's text as it ends, or what went wrong with its worker."""
-    if executor is None:
-        yield from ((name, run_case(values)) for name, values in wanted.items())
-        return
-    waiting, running = iter(wanted.items()), dict[Future[str], str]()
-    try:
-        while True:
-            for name, values in itertools.islice(waiting, _IN_FLIGHT - len(running)):
-                running[executor.submit(run_case, values)] = name
-            if not running:
-                return
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                yield running.pop(future), future.exception() or future.result()
-    finally:
-        for future in running:
-            future.cancel()
+def _quietly() -> warnings.catch_warnings:
+    """Hold back warnings, which go in the table."""
+    return warnings.catch_warnings(action="ignore", category=GainsmithWarning)
 
 
 def run_case(values: Values) -> str:
     """Return a case's file: a saved result, or the failure, with its row of the table."""
-    plant, cost, structure, options, _ = problem_from(values)
     try:
-        with warnings.catch_warnings(action="ignore", category=GainsmithWarning):
+        plant, cost, structure, options, _ = problem_from(values)
+        with _quietly():
             result = design(plant, cost, structure, **options)
     except GainsmithError as error:
         status = Status(error.exit_code).name.lower().replace("_", " ")
@@ -185,23 +247,26 @@ def run_case(values: Values) -> str:
 
 
 def _trade_off(result: Result) -> Values:
-    if not result.stable:
+    """Return the error and the effort. Of many plants, each is the root of the mean square."""
+    if not (result.stable and result.verdict.stable):
         return {}
     sums = []
-    for loop in result.verdict._loops:
-        kick, n = loop.B @ loop.B.T, len(loop.A)
+    for plant, loop in zip(members(result.plant), result.verdict._loops, strict=True):
+        # Gains of very different sizes would otherwise make the equation look singular.
+        A, (scale, _) = linalg.matrix_balance(loop.A, permute=False, separate=True)
+        B, outputs = loop.B / scale[:, None], np.eye(len(plant.A), len(A))
         if loop.dt:
-            moment = linalg.solve_discrete_lyapunov(loop.A, kick / loop.dt)
+            moment = linalg.solve_discrete_lyapunov(A, B @ B.T / loop.dt, method="bilinear")
         else:
-            moment = linalg.solve_continuous_lyapunov(loop.A, -kick)
-        sums.append([np.vdot(x @ moment, x) for x in (loop.sensed[:, :n], loop.C)])
-    return dict(
-        zip(("error", "effort"), np.sqrt(np.abs(np.mean(sums, axis=0))).tolist(), strict=True)
-    )
+            moment = linalg.solve_continuous_lyapunov(A, -B @ B.T)
+        outputs = outputs if plant.C is None else plant.C @ outputs
+        sums.append([np.vdot(x @ moment, x) for x in (outputs * scale, loop.C * scale)])
+    error, effort = np.sqrt(np.abs(np.mean(sums, axis=0))).tolist()
+    return {"error": error, "effort": effort}
 
 
 def _case(settings: Values, row: Values, file: Path) -> Case:
-    cost, *figures = (float(row.get(x, math.nan)) for x in ("cost", *Case._fields[4:8]))
+    cost, *figures = (float(row.get(x, math.nan)) for x in _FIGURES)
     return Case._make(
         [settings, row["status"], cost, bool(row.get("stable")), *figures, row["message"], file]
     )
@@ -212,15 +277,18 @@ def _as_csv(table: list[Case]) -> str:
     writer = csv.writer(text)
     writer.writerow([*table[0].settings, *Case._fields[1:]])
     for case in table:
-        writer.writerow(
-            map(_cell, [*case.settings.values(), *case[1:-1], f"cases/{case.file.name}"])
-        )
+        file = f"cases/{case.file.name}" * (case.status != "lost")
+        writer.writerow(map(_cell, [*case.settings.values(), *case[1:-1], file]))
     return text.getvalue()
 
 
 def _cell(value: Any) -> Any:
     """Return a cell. A spreadsheet would run text that starts like a formula."""
-    value = plain(value)
-    if isinstance(value, str):
+    if isinstance(value, float | np.floating):
+        return "" if math.isnan(value) else float(value)
+    if isinstance(value := plain(value, lossless=True), list):
+        return json.dumps(value, default=str)
+    if value is not None and not isinstance(value, int):
+        value = str(value)
         return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + value
-    return json.dumps(value) if isinstance(value, list) else value
+    return value

@@ -2,9 +2,13 @@
 
 import json
 import logging
+import math
+import re
+import signal
 import sys
+import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,7 +18,7 @@ from gainsmith.cli import arguments
 from gainsmith.cli.arguments import PlantOptions
 from gainsmith.cli.design import ControllerOptions, CostOptions
 from gainsmith.cli.messages import say
-from gainsmith.errors import InputError
+from gainsmith.errors import GainsmithWarning, InputError
 
 _MAX_WORKERS, _MAX_SHOWN = 1024, 40
 
@@ -47,63 +51,90 @@ def sweep(
     if not files:
         raise InputError("give at least one problem file")
 
-    from gainsmith.api.outputs.facts import Summary, Table
     from gainsmith.api.outputs.trade_off import plot_trade_off
     from gainsmith.api.sweep import sweep as run
-    from gainsmith.cli.summary import show
     from gainsmith.io.figures import panels
-    from gainsmith.io.problem_file import overridden
+    from gainsmith.io.problem_file import KNOWN, overridden
     from gainsmith.io.problem_values import read_problem
     from gainsmith.io.writing import replacing
 
-    panels(1, 1)
+    panels(1, 1)  # Without Matplotlib, fail before the work and not after it.
     grid, given, problems = _grid(vary or []), arguments.overrides(plant, cost, controller), {}
     for file in files:
         with arguments.naming(file):
-            problems[str(file)] = overridden(read_problem(file)[0], given)
-    with _client(workers, scheduler) as client:
+            values, extra = read_problem(file)
+        arguments.note_ignored(file, extra + [key for key in values if key not in KNOWN])
+        problems[str(file)] = overridden(values, given)
+    with (
+        _client(workers, scheduler) as client,
+        warnings.catch_warnings(action="ignore", category=GainsmithWarning),
+    ):
         cases = run(problems, grid, output, executor=client, progress=sys.stderr.isatty())
     with replacing(output / "sweep.png") as picture:
         plot_trade_off(cases).savefig(picture, format="png", dpi=110)
-    rows = [
-        [
-            " ".join(
-                f"{k}={x}" if k != "plant" else x
-                for k, x in list(case.settings.items())[len(files) == 1 and bool(grid) :]
-            ),
-            case.status,
-            *(f"{x:.4g}" for x in (case.cost, *case[4:7])),
-        ]
-        for case in cases[:_MAX_SHOWN]
-    ]
-    facts = [("Table", str(output / "sweep.csv")), ("Plot", str(output / "sweep.png"))]
-    remark = f"These are the first {_MAX_SHOWN} of {len(cases):,}." * (len(cases) > _MAX_SHOWN)
-    show(
-        Summary(facts, [Table(["Case", "status", "cost", "error", "effort", "disk"], rows, remark)])
-    )
+    _show(cases, output, named=len(problems) > 1 or not grid)
+    if warned := [case for case in cases if case.status == "solved" and case.message]:
+        say(f"warning: in {len(warned):,} of {len(cases):,} cases; the first: {warned[0].message}")
     if failed := [case for case in cases if case.status != "solved"]:
         say(f"{len(failed):,} of {len(cases):,} cases failed; the first: {failed[0].message}")
+    if lost := sum(case.status == "lost" for case in cases):
+        say(f"run the same command again to try the {lost:,} lost")
     return 4 * bool(failed)
 
 
+def _show(cases: list[Any], output: Path, named: bool) -> None:
+    from gainsmith.api.outputs.facts import Summary, Table
+    from gainsmith.cli.summary import show
+
+    rows = []
+    for case in cases[:_MAX_SHOWN]:
+        name, *point = case.settings.values()
+        words = [name] * named + [f"{x!s:.40}".replace(", ", ",") for x in point]
+        figures = case.cost, case.error, case.effort, case.disk_margin
+        rows.append(
+            ["  ".join(words), case.status, *("" if math.isnan(x) else f"{x:.4g}" for x in figures)]
+        )
+    headings = [", ".join(list(cases[0].settings)[not named :]), "status", "cost"]
+    facts = [("Table", str(output / "sweep.csv")), ("Plot", str(output / "sweep.png"))]
+    remark = f"These are the first {_MAX_SHOWN} of {len(cases):,}." * (len(cases) > _MAX_SHOWN)
+    show(Summary(facts, [Table([*headings, "error", "effort", "disk"], rows, remark)]))
+
+
 def _grid(varied: list[str]) -> dict[str, list[Any]]:
+    from gainsmith.io.problem_file import require_known
+
     grid: dict[str, list[Any]] = {}
     for text in varied:
         key, _, listed = (x.strip() for x in text.partition("="))
-        if not listed or (key := key.replace("-", "_")) in grid:
-            raise InputError(f"--vary is {text!r}; expected each key once, such as R=0.1,1,10")
-        try:
-            grid[key] = json.loads(f"[{listed}]")
-        except ValueError:
-            grid[key] = [_word_or_number(word.strip()) for word in listed.split(",")]
+        words = _outer_words(listed)
+        if not all(words) or (key := key.replace("-", "_")) in grid:
+            raise InputError(f"--vary is {text!r:.80}; expected each key once, such as R=0.1,1,10")
+        require_known(key)
+        grid[key] = [_value(key, word) for word in words]
     return grid
 
 
-def _word_or_number(word: str) -> Any:
-    try:
-        return float(word)
-    except ValueError:
-        return word
+def _outer_words(listed: str) -> list[str]:
+    """Split at the commas that are outside brackets."""
+    words, depth = [""], 0
+    for piece in re.split(r"([][,])", listed):
+        depth += (piece == "[") - (piece == "]")
+        if piece == "," and not depth:
+            words.append("")
+        else:
+            words[-1] += piece
+    return [word.strip() for word in words]
+
+
+def _value(key: str, word: str) -> Any:
+    """Read JSON, a number such as .5 or inf, a matrix such as [1 0; 0 1], or else a word."""
+    from gainsmith.io.plain import plain
+    from gainsmith.io.tables import matrices_from
+
+    for read in (json.loads, float):
+        with suppress(ValueError, RecursionError):
+            return read(word)
+    return plain(matrices_from({key: word})[key], True) if word.startswith("[") else word
 
 
 @contextmanager
@@ -114,6 +145,8 @@ def _client(workers: int | None, scheduler: str | None) -> Iterator[Any]:
         return
     if workers is not None and (scheduler is not None or not 0 < workers <= _MAX_WORKERS):
         raise InputError(f"give either --workers, from 1 to {_MAX_WORKERS}, or --scheduler")
+    if scheduler is not None and not scheduler.strip():
+        raise InputError("--scheduler is empty; expected an address such as tcp://host:8786")
     try:
         from distributed import Client, LocalCluster
     except ImportError:
@@ -123,13 +156,28 @@ def _client(workers: int | None, scheduler: str | None) -> Iterator[Any]:
     with ExitStack() as stack:
         address: Any = scheduler
         if workers is not None:
-            quiet = {"dashboard_address": None, "silence_logs": logging.CRITICAL}
-            quiet["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}  # type: ignore[assignment]
-            address = stack.enter_context(
-                LocalCluster(n_workers=workers, threads_per_worker=1, host="127.0.0.1", **quiet)
+            cluster = LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                memory_limit=0,  # Dask's default is one core's share, however few the workers.
+                silence_logs=logging.CRITICAL,
+                dashboard_address=None,
+                # With no dashboard, the scheduler would still serve HTTP on every interface.
+                scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
             )
+            address = stack.enter_context(cluster)
         try:
             client = stack.enter_context(Client(address, timeout=10, set_as_default=False))
         except (OSError, ValueError) as error:
             raise InputError(f"the scheduler at {scheduler} cannot be reached: {error}") from None
+        if workers is not None:
+            client.run(_ignore_interrupts)
+        elif not client.nthreads():
+            say("the scheduler has no workers; waiting for some")
         yield client
+
+
+def _ignore_interrupts() -> None:
+    """Leave Ctrl-C to the sweep, which closes its workers. Each would print a traceback."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
