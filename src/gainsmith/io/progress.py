@@ -71,5 +71,5 @@ class _Bar:
 
             bar = bars.Progress(console=console.Console(stderr=True), transient=True)
             self._bar, self._task = self._stack.enter_context(bar), bar.add_task("", total=1.0)
-        text = f"discount {progress.discount:<10.6g}"
+        text = f"discount {progress.discount:<10.6g}" if progress.discount < 1.0 else ""
         self._bar.update(self._task, completed=progress.done, description=text)
