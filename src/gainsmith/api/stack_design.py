@@ -18,7 +18,7 @@ from gainsmith.api.stack_kernel import MAX_STATES
 from gainsmith.api.stack_result import ARRAYS, StackResult, Status
 from gainsmith.errors import InfeasibleError, InputError, NotFoundError
 from gainsmith.io.progress import reporting
-from gainsmith.io.writing import Place
+from gainsmith.io.writing import Place, make_folder
 from gainsmith.optim.sharing import in_order
 from gainsmith.problem.cost import Cost
 from gainsmith.problem.inputs import MAX_ENTRY, choice, count
@@ -30,6 +30,9 @@ SPECIALISED_FROM = 1000
 """Plants, from which a solver is compiled for the stack's shape."""
 _CHUNK_NUMBERS = 2**18
 _MAX_MESSAGES, _MAX_LISTED = 1000, 10
+_ADVICE = (
+    ". The error's best has the others, and best.failed lists these; on_failure='return' returns it"
+)
 
 
 def design_stack(
@@ -93,7 +96,7 @@ def design_stack(
         K, P, costs, gaps, stable, status, messages, plant.dt, template.discount, given
     )
     if messages and raises:
-        raise failure(result)
+        raise failure(result, _ADVICE)
     return result
 
 
@@ -122,22 +125,20 @@ def _array(out: Place | None, name: str, shape: tuple[int, ...], kind: Any) -> A
     try:
         if out is None:
             return np.empty(shape, kind)
-        (path := Path(out, f"{name}.npy")).parent.mkdir(parents=True, exist_ok=True)
-        return np.lib.format.open_memmap(path, "w+", kind, shape)
+        return np.lib.format.open_memmap(make_folder(out) / f"{name}.npy", "w+", kind, shape)
     except OSError as error:
         raise InputError(f"{out} cannot be written: {error.strerror}") from None
     except MemoryError:
         raise InputError(f"{name} does not fit in memory; give out, a folder for it") from None
 
 
-def failure(result: StackResult) -> InputError | InfeasibleError | NotFoundError:
+def failure(result: StackResult, advice: str = "") -> InputError | InfeasibleError | NotFoundError:
     """Return the error for a stack's failures. It carries the result as `best`."""
     failed, kinds = result.failed, set(np.unique(result.status).tolist()) - {Status.SOLVED}
     listed = ", ".join(map(str, failed[:_MAX_LISTED])) + ", ..." * (len(failed) > _MAX_LISTED)
     message = (
         f"{len(failed):,} of {len(result):,} plants failed, at index {listed}. In plant "
-        f"{failed[0]}, {result.messages[int(failed[0])]}. The error's best has the others, and "
-        "best.failed lists these; on_failure='return' returns it"
+        f"{failed[0]}, {result.messages[int(failed[0])]}{advice}"
     )
     if Status.INVALID in kinds:
         return InputError(message, result)

@@ -26,7 +26,7 @@ from gainsmith.errors import GainsmithError, GainsmithWarning, InputError
 from gainsmith.io.plain import plain
 from gainsmith.io.problem_file import KNOWN, overridden, problem_from, require_known, values_of
 from gainsmith.io.progress import Progress, reporting
-from gainsmith.io.writing import Place, write_text
+from gainsmith.io.writing import Place, make_folder, write_text
 from gainsmith.optim.sharing import as_they_end, valid_executor
 from gainsmith.policies.families import Gaussian, Linear, Piecewise
 from gainsmith.policies.structures import Structure
@@ -111,11 +111,7 @@ def sweep(
     executor, cases = valid_executor(executor), list(_cases(problems, grid))
     if not isinstance(folder, str | PathLike):
         raise InputError(f"folder is {folder!r:.60}; expected a path")
-    store = Path(folder, "cases")
-    try:
-        store.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{folder} cannot be written: {error.strerror}") from None
+    store = make_folder(make_folder(folder) / "cases")
     rows = {name: row for _, name, _ in cases if (row := _saved_row(store / name)) is not None}
     wanted = {name: values for _, name, values in cases if name not in rows}
     total = len(rows) + len(wanted)

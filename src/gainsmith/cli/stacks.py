@@ -39,5 +39,4 @@ def deliver_stack(result: StackResult, output: Path | None, as_json: bool, on_fa
         if output is None:
             say("each plant has its own gain: -o saves them. For one gain for all, see --objective")
     if len(failed) and on_failure == "raise":
-        error = failure(result)
-        raise type(error)(str(error).partition(". The error's")[0])
+        raise failure(result)

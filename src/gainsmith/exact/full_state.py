@@ -9,10 +9,9 @@ import math
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import lapack
 
 from gainsmith.arrays import Array
-from gainsmith.linalg.definite import inverse_root
+from gainsmith.linalg.definite import inverse_root, solve_definite
 from gainsmith.linalg.schur import Loop
 from gainsmith.optim.schedule import discount_of
 from gainsmith.problem.regulator import Regulator
@@ -82,8 +81,7 @@ class Evaluation:
 
     def gauss_newton_step(self) -> Array | None:
         """Return `G^-1 E`, or None unless G is positive definite."""
-        _, step, failed = lapack.dposv(self.G, self.E)
-        return None if failed else step
+        return solve_definite(self.G, self.E)
 
     @cached_property
     def gap(self) -> float:

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from functools import cached_property, partial
 
 import numpy as np
-from scipy.linalg import lapack
 
 from gainsmith.arrays import Array
 from gainsmith.exact.staged import Staged, stand_in
 from gainsmith.linalg.balance import Units
+from gainsmith.linalg.definite import solve_definite
 from gainsmith.linalg.extended import Wide, shifted_plant
 from gainsmith.linalg.wide_loop import Basis, WideLoop
 from gainsmith.optim import directions
@@ -65,8 +65,7 @@ class PreciseEvaluation:
 
     def gauss_newton_step(self) -> Array | None:
         """Return `G^-1 E`, or None unless G is positive definite."""
-        _, step, failed = lapack.dposv(self.G, self.E.high)
-        return None if failed else step
+        return solve_definite(self.G, self.E.high)
 
     @cached_property
     def gap(self) -> float:

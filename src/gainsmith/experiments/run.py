@@ -1,11 +1,12 @@
 """Running an experiment, and writing its table and its figure."""
 
 import csv
+import io
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from gainsmith.errors import InputError
+from gainsmith.io.writing import make_folder, replacing, write_text
 
 Row = dict[str, Any]
 
@@ -13,18 +14,15 @@ Row = dict[str, Any]
 def reproduce(name: str, folder: Path, quick: bool) -> list[Path]:
     """Write NAME.csv and NAME.png, and return their paths. Each module has `run(quick)`."""
     table, picture = folder / f"{name}.csv", folder / f"{name}.png"
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        rows, figure = import_module(f"{__package__}.{name.replace('-', '_')}").run(quick)
-        with table.open("w", newline="", encoding="utf-8") as file:
-            writer = csv.DictWriter(file, list(dict.fromkeys(key for row in rows for key in row)))
-            writer.writeheader()
-            writer.writerows({key: _cell(value) for key, value in row.items()} for row in rows)
-        figure.savefig(picture, dpi=110)
-    except OSError as error:
-        raise InputError(
-            f"{error.filename or folder} cannot be written: {error.strerror}"
-        ) from None
+    make_folder(folder)
+    rows, figure = import_module(f"{__package__}.{name.replace('-', '_')}").run(quick)
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(dict.fromkeys(key for row in rows for key in row)))
+    writer.writeheader()
+    writer.writerows({key: _cell(value) for key, value in row.items()} for row in rows)
+    write_text(table, text.getvalue())
+    with replacing(picture) as file:
+        figure.savefig(file, format="png", dpi=110)
     return [table, picture]
 
 

@@ -42,3 +42,12 @@ def write_text(place: Place, text: str) -> None:
     """Write UTF-8 text."""
     with replacing(place) as file:
         file.write(text.encode("utf-8", "backslashreplace"))
+
+
+def make_folder(place: Place) -> Path:
+    """Return a folder, made with its parents if need be."""
+    try:
+        (path := Path(place)).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{place} cannot be written: {error.strerror}") from None
+    return path

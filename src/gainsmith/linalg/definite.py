@@ -23,3 +23,9 @@ def inverse_root(matrix: Array) -> Array | None:
     if failed or not (factor.diagonal() ** 2 > 1e-10 * matrix.diagonal()).all():
         return None
     return np.asarray(lapack.dtrtri(factor)[0])
+
+
+def solve_definite(matrix: Array, rhs: Array) -> Array | None:
+    """Return `matrix^-1 rhs`, or None unless the matrix is positive definite."""
+    _, solution, failed = lapack.dposv(matrix, rhs)
+    return None if failed else solution

@@ -9,9 +9,9 @@ import math
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import lapack
 
 from gainsmith.arrays import Array
+from gainsmith.linalg.definite import solve_definite
 from gainsmith.optim import directions
 from gainsmith.optim.annealing import Annealing, Schedule, anneal
 from gainsmith.optim.protocols import Method
@@ -105,8 +105,7 @@ class Appraisal:
 
     def gauss_newton_step(self) -> Array | None:
         """Return `G^-1 E`, or None unless G is positive definite."""
-        _, step, failed = lapack.dposv(self.G, self.E)
-        return None if failed else step
+        return solve_definite(self.G, self.E)
 
     @cached_property
     def gap(self) -> float:

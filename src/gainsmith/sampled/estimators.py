@@ -100,10 +100,3 @@ def _waves(signals: Array, visited: Array) -> Array:
     frequencies = rng.normal(size=(size, count)) * rng.uniform(0.5, 2.5, count) / np.sqrt(size)
     waves = np.cos(scaled @ frequencies + rng.uniform(0.0, 2.0 * np.pi, count))
     return np.concatenate([_polynomial(scaled), waves], axis=2)
-
-
-ESTIMATORS: dict[str, Estimator] = {
-    "reinforce": reinforce,
-    "gpomdp": gpomdp,
-    "actor-critic": actor_critic,
-}

@@ -18,7 +18,7 @@ from gainsmith.io import c_source
 from gainsmith.io.c_linear import Sampled
 from gainsmith.io.c_policy import policy_program
 from gainsmith.io.c_source import Program, quoted, rounded
-from gainsmith.io.writing import Place, write_text
+from gainsmith.io.writing import Place, make_folder, write_text
 from gainsmith.policies.reduce import Controller, sampled
 from gainsmith.problem.cost import Cost
 from gainsmith.problem.ensemble import members
@@ -44,16 +44,14 @@ def to_c(
         sample_time = number("sample_time", sample_time, "a positive time", 1e-100, MAX_ENTRY)
     build = _learned if isinstance(result, Learned) else _designed
     texts = c_source.files(build(result, sample_time, real, limits), name, real)  # type: ignore[arg-type]
-    try:
-        Path(folder).mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{folder} cannot be written: {error.strerror}") from None
-    for path in (Path(folder, file) for file in texts):
+    place = make_folder(folder)
+    files = {place / file: text for file, text in texts.items()}
+    for path in files:
         if path.is_file() and b"written by gainsmith" not in path.read_bytes():
             raise InputError(f"{path} exists, and gainsmith did not write it; choose another name")
-    for file, text in texts.items():
-        write_text(Path(folder, file), text)
-    return [Path(folder, file) for file in texts]
+    for path, text in files.items():
+        write_text(path, text)
+    return list(files)
 
 
 def _warn(message: str) -> None:
