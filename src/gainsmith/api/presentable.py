@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from gainsmith.errors import InputError
+from gainsmith.extras import optional
 from gainsmith.io.writing import Place, write_text
 from gainsmith.policies.reduce import Controller
 
@@ -72,13 +72,7 @@ class Presentable:
 
 def control_system(controller: Controller, measured: Any, inputs: Any) -> Any:
     """Return a controller as python-control's state-space system, for negative feedback."""
-    try:
-        import control
-    except ImportError:
-        raise InputError(
-            "python-control is not installed; add it with `pip install control`, or the "
-            "`control` extra"
-        ) from None
+    control = optional("control")
 
     def labels(names: Any) -> Any:  # It forbids dots, and merges signals of one name.
         fit = names and len(set(names)) == len(names) and not any("." in x or not x for x in names)

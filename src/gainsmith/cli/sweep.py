@@ -19,6 +19,7 @@ from gainsmith.cli.arguments import PlantOptions
 from gainsmith.cli.design import ControllerOptions, CostOptions
 from gainsmith.cli.messages import say
 from gainsmith.errors import GainsmithWarning, InputError
+from gainsmith.extras import optional
 
 _MAX_WORKERS, _MAX_SHOWN = 1024, 40
 
@@ -147,16 +148,11 @@ def _client(workers: int | None, scheduler: str | None) -> Iterator[Any]:
         raise InputError(f"give either --workers, from 1 to {_MAX_WORKERS}, or --scheduler")
     if scheduler is not None and not scheduler.strip():
         raise InputError("--scheduler is empty; expected an address such as tcp://host:8786")
-    try:
-        from distributed import Client, LocalCluster
-    except ImportError:
-        raise InputError(
-            "Dask is not installed; add it with `pip install distributed`, or the `cluster` extra"
-        ) from None
+    distributed = optional("distributed")
     with ExitStack() as stack:
         address: Any = scheduler
         if workers is not None:
-            cluster = LocalCluster(
+            cluster = distributed.LocalCluster(
                 n_workers=workers,
                 threads_per_worker=1,
                 host="127.0.0.1",
@@ -168,7 +164,9 @@ def _client(workers: int | None, scheduler: str | None) -> Iterator[Any]:
             )
             address = stack.enter_context(cluster)
         try:
-            client = stack.enter_context(Client(address, timeout=10, set_as_default=False))
+            client = stack.enter_context(
+                distributed.Client(address, timeout=10, set_as_default=False)
+            )
         except (OSError, ValueError) as error:
             raise InputError(f"the scheduler at {scheduler} cannot be reached: {error}") from None
         if workers is not None:

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from gainsmith.errors import InputError
+from gainsmith.extras import optional
 
 _COLOURS = ("#000000", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#7f7f7f", "#e69f00")
 _DASHES = ("-", "--", "-.", ":", (0, (6, 1, 1, 1, 1, 1)), (0, (1, 3)), (0, (8, 3)))
 _MARKERS = "os^DvPX"
-_MISSING = "Matplotlib is not installed; add it with `pip install matplotlib`, or the `plot` extra"
 
 
 def pyplot_figure() -> Any:
@@ -20,12 +19,10 @@ def pyplot_figure() -> Any:
 
 def panels(rows: int, columns: int, figure: Any = None) -> tuple[Any, list[Any]]:
     """Return a figure and its axes. One made here is unknown to pyplot, and needs no screen."""
-    try:
-        from cycler import cycler
-        from matplotlib.figure import Figure
-    except ImportError:
-        raise InputError(_MISSING) from None
-    figure = figure or Figure()
+    figures = optional("matplotlib.figure")
+    from cycler import cycler
+
+    figure = figure or figures.Figure()
     figure.set(size_inches=(4.6 * columns, 3.6 * rows), layout_engine="constrained")
     axes = list(figure.subplots(rows, columns, squeeze=False).flat)
     for panel in axes:

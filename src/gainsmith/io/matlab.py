@@ -9,6 +9,7 @@ import numpy as np
 from scipy import io, sparse
 
 from gainsmith.errors import InputError
+from gainsmith.extras import optional
 from gainsmith.problem.inputs import MAX_SIZE
 
 
@@ -81,13 +82,7 @@ def _numbers(array: Any) -> Any:
 
 
 def _read_hdf5(file: Any, wanted: Collection[str], limit: Callable[[int], None]) -> dict[str, Any]:
-    try:
-        import h5py
-    except ImportError:
-        raise InputError(
-            "a v7.3 file needs h5py; add it with `pip install h5py`, or the `matlab` extra. "
-            "Or save with -v7"
-        ) from None
+    h5py = optional("h5py", ". A v7.3 file needs it; or save with -v7")
 
     def child(group: Any, name: str) -> Any:
         if not isinstance(group.get(name, getlink=True), h5py.HardLink):

@@ -1,13 +1,13 @@
 """Gymnasium environments, single and vector, as sources of episodes."""
 
 from collections.abc import Callable
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from gainsmith.arrays import Array, BoolArray
 from gainsmith.errors import InputError
+from gainsmith.extras import optional
 from gainsmith.sampled.episodes import Episodes
 from gainsmith.sampled.sources import Spaces, ending_of, play_in_python, play_together
 from gainsmith.sampled.stepping import CAP
@@ -15,19 +15,9 @@ from gainsmith.sampled.stepping import CAP
 _SEEDS = 2**31  # Some environments hand their seed to a generator that takes no more.
 
 
-def _gymnasium() -> ModuleType:
-    try:
-        import gymnasium
-    except ImportError:
-        raise InputError(
-            "Gymnasium is not installed; add it with `pip install gymnasium`, or the `gym` extra"
-        ) from None
-    return gymnasium
-
-
 def make(name: str) -> Any:
     """Return the environment that an id names."""
-    gymnasium = _gymnasium()
+    gymnasium = optional("gymnasium")
     try:
         return gymnasium.make(name)
     except (gymnasium.error.Error, ImportError, ValueError) as error:
