@@ -46,13 +46,13 @@ def gain(xp, A, B, P, dt):
     return xp.linalg.solve(xp.eye(B.shape[-1]) + B.mT @ P @ B, B.mT @ P @ A) if dt else B.mT @ P
 
 
-def jax_solver(dt):
+def jax_solver(dt, platform="cpu"):
     """Return structure-preserving doubling for Q = R = I, over a stack. It checks nothing."""
     import jax
     from jax import numpy as jnp
 
     jax.config.update("jax_enable_x64", True)
-    jax.config.update("jax_platforms", "cpu")
+    jax.config.update("jax_platforms", platform)
 
     def double(state):
         F, G, H, _, steps = state

@@ -109,19 +109,33 @@ def test_few_plants_of_a_large_stack_need_the_single_plant_path(dt, monkeypatch)
 
 
 @time_bases
-def test_barely_controllable_plants_are_corrected_in_lockstep(dt, monkeypatch):
+@pytest.mark.parametrize("reach", [3e-3, 1e-5])
+def test_barely_controllable_plants_are_solved_in_lockstep(dt, reach, monkeypatch):
     A, B, *weights = problems(8)
     cut_off(A, B, slice(None))
-    B[:, 0] = 3e-3
+    B[:, 0] = reach
     turn = np.linalg.qr(np.random.default_rng(1).normal(size=A.shape))[0]
     parts = turn @ A @ turn.mT, turn @ B, *weights
     monkeypatch.setattr(full_state, "solve", lambda *given: pytest.fail("a plant was left"))
     result = design(*(np.tile(x, (SPECIALISED_FROM // 8, 1, 1)) for x in parts), dt=dt)
-    assert result.cost.min() > 1e5
+    assert result.cost.min() > reach**-2
     for index in range(8):
         K, P = exact_optimum(*(x[index] for x in parts), dt, result.K[index])
         assert error(result.K[index], K) < 1e-7
         assert abs(result.cost[index] - np.trace(P)) <= result.gap_bound[index]
+
+
+@time_bases
+def test_a_change_of_basis_for_one_plant_leaves_shared_matrices_whole(dt):
+    A, B, Q, R, N = problems(LARGE)
+    A[::50, 0], B[0, 0] = [2.0, 1e-4, 0.0], 0.0
+    turn = np.linalg.qr(np.random.default_rng(1).normal(size=A[0].shape))[0]
+    parts = turn @ A @ turn.T, turn @ B[0], Q[0], R[0], N[0]
+    result = design(*parts, dt=dt, initial=Q[1])
+    assert result.cost[::50].min() > 1e6
+    assert (result.gap_bound <= 1e-6 * result.cost).all()
+    for index in range(1, 24):
+        assert error(result.K[index], riccati(parts[0][index], *parts[1:], dt)[0]) < 1e-7
 
 
 @sizes

@@ -20,8 +20,9 @@ from gainsmith.io.writing import Place
 from gainsmith.optim.sharing import valid_executor
 from gainsmith.policies.structures import Structure
 from gainsmith.problem.cost import H2, Cost
+from gainsmith.problem.device import open_gpu
 from gainsmith.problem.ensemble import as_plant
-from gainsmith.problem.inputs import count
+from gainsmith.problem.inputs import choice, count
 from gainsmith.problem.plant import Plant, Stack
 from gainsmith.problem.regulator import regulator
 
@@ -44,6 +45,7 @@ def design(
     progress: bool | Callable[[Progress], None] = False,
     observe: Callable[[Stage], None] | None = None,
     executor: Any = None,
+    device: str = "cpu",
     on_failure: str = "raise",
     out: Place | None = None,
     threads: int | None = None,
@@ -83,6 +85,8 @@ def design(
     executor
         Any `concurrent.futures.Executor`, or a Dask client, to share out a structured search's
         starts or a stack's chunks. The result is the same.
+    device
+        "cuda" solves a stack, or one large full-state problem, on an NVIDIA GPU.
     on_failure, out, threads
         For a stack: "raise" or "return" if some plants fail; a folder in which to keep the
         result's arrays as .npy files; and the threads to use, by default one a core.
@@ -110,24 +114,32 @@ def design(
         executor = valid_executor(executor)
     if type(plant) is not Plant and not isinstance(plant, Stack):
         plant = as_plant(plant)
-    if type(plant) is Stack or (type(cost) is Cost and cost.stacked):
+    stack, gpu = type(plant) is Stack or (type(cost) is Cost and cost.stacked), None
+    if stack or device != "cpu":
+        on_gpu = choice("device", device, ("cpu", "cuda")) == "cuda"
         unset = structure, sample_time, noise, start, starts, max_steps, observe
         plain = isinstance(plant, Plant) and type(cost) is Cost and plant.delay is None
         if not (
             plain and all(x is None for x in unset) and not margin and method == step == "auto"
         ):
+            who, advice = ("a stack", "see gs.sweep") if stack else ("a GPU", "use device='cpu'")
             raise InputError(
-                "a stack gets the optimal full-state gains for a gs.Cost, and takes no structure, "
-                "delay, margin, sample_time, start or method; for those, see gs.sweep"
+                f"{who} gets the optimal full-state gains for a gs.Cost, and takes no structure, "
+                f"delay, margin, sample_time, start or method; for those, {advice}"
             )
+        gpu = open_gpu() if on_gpu else None
+    if stack:
         from gainsmith.api.stack_design import design_stack
 
-        return design_stack(plant, cost, discount, on_failure, out, threads, executor, progress)  # type: ignore[arg-type]
+        sharing = threads, executor, progress, gpu
+        return design_stack(plant, cost, discount, on_failure, out, *sharing)  # type: ignore[arg-type]
     if not (out is None and threads is None and on_failure == "raise"):
         raise InputError("on_failure, out and threads are for a stack of plants")
     if max_steps is not None:
         max_steps = count("max_steps", max_steps, 1, 10**9)
-    options = Options(start, method, step, max_steps, starts, seed, progress, observe, executor)
+    options = Options(
+        start, method, step, max_steps, starts, seed, progress, observe, executor, gpu
+    )
     plain = type(plant) is Plant and type(cost) is Cost and plant.delay is None
     if observe is not None and (method not in DIRECTIONS or not callable(observe)):
         raise InputError(f"observe takes a function, with a method among {', '.join(DIRECTIONS)}")

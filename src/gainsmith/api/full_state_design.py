@@ -10,6 +10,7 @@ from gainsmith.errors import InputError
 from gainsmith.exact.methods import named_method
 from gainsmith.io.progress import annealing_progress, reporting
 from gainsmith.linalg.schur import Loop
+from gainsmith.problem.device import Gpu
 from gainsmith.problem.plant import Plant
 from gainsmith.problem.regulator import Regulator
 
@@ -24,7 +25,9 @@ def design_full_state(
     elif options.max_steps is not None:
         raise InputError("max_steps needs a named method; the default takes a few steps")
     max_steps = options.max_steps or 100_000
-    if options.progress is False:
+    if options.gpu is not None and (proved := _on_gpu(options.gpu, problem)):
+        found = proved
+    elif options.progress is False:
         found = full_state.solve(problem, gain, recipe, max_steps, None, options.observe)
     else:
         with reporting(options.progress) as show:
@@ -55,3 +58,9 @@ def design_full_state(
     if posed is not None:
         result.law, result.columns = posed.reduced.law, posed.reduced.signals
     return result
+
+
+def _on_gpu(gpu: Gpu, problem: Regulator) -> full_state.Solution | None:
+    from gainsmith.api.gpu_design import solve_one  # The lockstep code is slow to import.
+
+    return solve_one(gpu, problem)

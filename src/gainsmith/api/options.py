@@ -17,3 +17,4 @@ class Options:
     progress: Any
     observe: Any = None
     executor: Any = None
+    gpu: Any = None

@@ -7,10 +7,14 @@ from typing import Any
 import numpy as np
 
 from gainsmith.api import full_state
+from gainsmith.api.gpu_design import solve_stack
+from gainsmith.api.lockstep import scaling_of
 from gainsmith.api.stack_kernel import solve_chunk
+from gainsmith.api.stack_result import loop_poles
 from gainsmith.arrays import Array
 from gainsmith.errors import GainsmithError
 from gainsmith.problem.cost import Cost
+from gainsmith.problem.device import Gpu
 from gainsmith.problem.plant import Plant
 from gainsmith.problem.regulator import Regulator, regulator
 
@@ -20,7 +24,8 @@ class Chunk:
     """Some plants. Each of A, B, Q, R, N and initial is a stack, of one matrix if it is shared.
 
     `stacked` names those that are not shared, which a chunk of one plant could not tell. `scale`
-    gives units for the state; None leaves every plant to the single-plant path.
+    gives units for the state; None leaves every plant to the single-plant path. With a `gpu`, the
+    work and the results are there.
     """
 
     parts: tuple[Any, ...]
@@ -28,6 +33,7 @@ class Chunk:
     count: int
     template: Regulator
     scale: Array | None
+    gpu: Gpu | None
 
     def problem(self, index: int) -> Regulator:
         """Return one plant's problem, validated."""
@@ -44,33 +50,35 @@ def solve(
 ) -> tuple[tuple[Any, ...], dict[int, str]]:
     """Return K, P, cost, gap_bound, stable and status (in `out`), and each failure's cause."""
     template, count, (n, m) = chunk.template, chunk.count, chunk.template.B.shape
-    out = out or empty_arrays(count, n, m, lambda name, shape, kind: np.empty(shape, kind))
+    xp = chunk.gpu.xp if chunk.gpu else np
+    out = out or empty_arrays(count, n, m, lambda name, shape, kind: xp.empty(shape, kind))
     K, P, cost, gap, stable, status = out
-    gap[:], codes, messages = 0.0, np.zeros(count, np.int8), {}
+    gap[:], codes, messages = 0.0, xp.zeros(count, np.int8), {}
     with np.errstate(all="ignore"):
         if chunk.scale is not None:
             _quickly(chunk, chunk.scale, K, P, gap)
-        rest, moments = np.flatnonzero(gap == 0.0), chunk.parts[5]
+        left, moments = gap == 0.0, xp.asarray(chunk.parts[5], np.float64)
         if "initial" in chunk.stacked:
-            rest = np.union1d(rest, np.flatnonzero(~_are_moments(moments)))
+            left |= ~_are_moments(xp, moments)
         cost[:] = (
-            np.einsum("...ij,...ij->...", P, moments)
+            (P * moments).sum((1, 2))
             if len(moments) > 1
             else P.reshape(count, -1) @ moments.ravel()
         )
-        for index in rest.tolist():
+        for index in xp.flatnonzero(left).tolist():
             try:
                 problem = chunk.problem(index)
                 found = full_state.solve(problem, problem.gain("start", None), None, 0, None)
-                K[index], P[index], cost[index] = found.K, found.P, found.cost
-                gap[index] = found.check.gap_bound
+                K[index], P[index] = xp.asarray(found.K), xp.asarray(found.P)
+                cost[index], gap[index] = found.cost, found.check.gap_bound
             except GainsmithError as error:
                 K[index] = P[index] = cost[index] = gap[index] = math.nan
                 codes[index], messages[index] = error.exit_code, str(error)
-    stable[:] = solved = codes == 0
+    stable[:] = codes == 0
     if template.shift:
-        poles = np.linalg.eigvals((chunk.parts[0] - chunk.parts[1] @ K)[solved])
-        stable[solved] = (poles.real if template.continuous else np.abs(poles) - 1.0).max(1) < 0.0
+        poles = loop_poles(chunk.parts[0], chunk.parts[1], K, codes)
+        growth = poles.real if template.continuous else np.abs(poles) - 1.0
+        stable[:] = xp.asarray(growth.max(1) < 0.0)
     status[:] = codes  # Last, so that an interrupted chunk claims nothing.
     return out, messages
 
@@ -82,29 +90,23 @@ def empty_arrays(count: int, n: int, m: int, make: Any) -> tuple[Any, ...]:
     return *floats, make("stable", (count,), np.bool_), make("status", (count,), np.int8)
 
 
-def _are_moments(moments: Any) -> Any:
-    values = np.linalg.eigvalsh(np.nan_to_num(moments, posinf=0.0, neginf=0.0))
-    return (
-        (moments == moments.mT).all((1, 2))
-        & (values[:, 0] >= 0.0)
-        & (values[:, -1] > 0.0)
-        & np.isfinite(moments).all((1, 2))
-    )
+def _are_moments(xp: Any, moments: Any) -> Any:
+    finite = xp.isfinite(moments)
+    values = xp.linalg.eigvalsh(xp.where(finite, moments, 0.0))
+    symmetric = (finite & (moments == moments.mT)).all((1, 2))
+    return symmetric & (values[:, 0] >= 0.0) & (values[:, -1] > 0.0)
 
 
 def _quickly(chunk: Chunk, scale: Array, K: Array, P: Array, gaps: Array) -> None:
-    template, (n, m) = chunk.template, chunk.template.B.shape
+    (n, m), continuous = chunk.template.B.shape, chunk.template.continuous
     A, B, Q, R, N, moments = chunk.parts
-    given = tuple(_readable(x) for x in (A, B, Q, R, N.mT, moments))
-    continuous, ones, inverse = template.continuous, np.ones(m), 1.0 / scale
-    shift, rows = (
-        (template.shift, scale) if continuous else (0.0, math.exp(-template.shift) * scale)
-    )
-    plant = (rows, inverse), (rows, ones)
-    cost = (inverse, inverse), (ones, ones), (ones, inverse), (scale, scale)
-    factors = tuple(np.outer(*x) for x in (*plant, *cost, (ones, scale), (scale, scale)))
-    outputs = map(np.asarray, (K, P, gaps))
-    solve_chunk((0,) * n, (0,) * m, given, factors, continuous, shift, *outputs)
+    given, scaling = (A, B, Q, R, N.mT, moments), scaling_of(chunk.template, scale)
+    if chunk.gpu is not None:
+        solve_stack(chunk.gpu, given, scaling, continuous, K, P, gaps)
+        return
+    factors = tuple(np.outer(*x) for x in (*scaling.given, *scaling.found))
+    inputs, outputs = tuple(map(_readable, given)), map(np.asarray, (K, P, gaps))
+    solve_chunk((0,) * n, (0,) * m, inputs, factors, continuous, scaling.shift, *outputs)
 
 
 def _readable(stack: Any) -> Array:

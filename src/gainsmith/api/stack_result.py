@@ -13,6 +13,7 @@ from gainsmith import __version__
 from gainsmith.arrays import Array, BoolArray, ComplexArray, IntArray
 from gainsmith.errors import InputError
 from gainsmith.io.writing import FORMAT_VERSION, Place, replacing
+from gainsmith.problem.device import on_host
 
 STACK_FORMAT = "gainsmith stack"
 ARRAYS = ("K", "P", "cost", "gap_bound", "stable", "status")
@@ -30,6 +31,8 @@ class Status(IntEnum):
 @dataclass(eq=False, repr=False)
 class StackResult:
     """A gain for each plant, for `u = -K x`. Every array's first axis counts the plants.
+
+    If a stack was given on a GPU, the arrays are CuPy's, but for `failed` and `poles`.
 
     Attributes
     ----------
@@ -63,15 +66,12 @@ class StackResult:
     @property
     def failed(self) -> IntArray:
         """The indices of the plants that have no gain."""
-        return np.flatnonzero(self.status)
+        return np.flatnonzero(on_host(self.status))
 
     @cached_property
     def poles(self) -> ComplexArray:
         """A row for each loop; NaN for a failure."""
-        loops, solved = self.problem["A"] - self.problem["B"] @ self.K, self.status == 0
-        poles = np.full(self.P.shape[:2], np.nan, complex)
-        poles[solved] = np.linalg.eigvals(loops[solved])
-        return poles
+        return loop_poles(self.problem["A"], self.problem["B"], self.K, self.status)
 
     def save(self, path: Place) -> None:
         """Write an .npz file that `load` reads back. A failed write leaves an earlier one whole."""
@@ -83,12 +83,21 @@ class StackResult:
             "gainsmith": __version__,
         }
         head |= {"law": self.law, "dt": self.dt, "discount": self.discount}
-        head |= {name: getattr(self, name) for name in ARRAYS} | self.problem
+        arrays = {name: getattr(self, name) for name in ARRAYS} | self.problem
+        head |= {name: on_host(array) for name, array in arrays.items()}
         with replacing(path) as file:
             np.savez(file, messages=json.dumps(self.messages), **head)
 
     def __repr__(self) -> str:
         return f"StackResult({self.law}, {len(self):,} plants, {len(self.failed):,} failed)"
+
+
+def loop_poles(A: Any, B: Any, K: Any, status: Any) -> ComplexArray:
+    """Return a row of poles for each plant, on the host; NaN for a failure."""
+    loops, solved = on_host(A) - on_host(B) @ on_host(K), on_host(status) == 0
+    poles = np.full(loops.shape[:2], np.nan, complex)
+    poles[solved] = np.linalg.eigvals(loops[solved])
+    return poles
 
 
 def stack_from(values: dict[str, Any]) -> StackResult:

@@ -1,28 +1,28 @@
 """The check of many small full-state gains at once, with no branches. `bounds` has the proof.
 
 Here the two bounds are tested as they stand: Y = P + eX must fall along the loop by more than the
-stage cost, and Y = P - eX by less, whatever the input. Where rounding hides that, `recentre`
-restates the problem for the small correction to P and K, and the same tests apply.
+stage cost, and Y = P - eX by less, whatever the input.
 """
 
-import math
+from math import sqrt
 from typing import Any
 
 from gainsmith.arrays import EPS
-from gainsmith.linalg.jit import NO, YES, portable
+from gainsmith.linalg.entries import columns_from, diagonal, largest, nought, rows, sync
+from gainsmith.linalg.jit import portable
 from gainsmith.linalg.lane_algebra import (
-    add_product,
+    add_identity,
+    assign,
     combine,
     eliminate,
     fill,
+    inner,
     is_positive,
     sum_along,
-    symmetric_times,
-    times,
     trace,
-    transposed_times,
-    two_sum,
+    weighted_column,
 )
+from gainsmith.linalg.lane_products import symmetric_times, times, transposed_times
 from gainsmith.linalg.lanes import anyone, where
 
 SLACKS = (1e-8, 3e-7)
@@ -33,7 +33,7 @@ SLACKS = (1e-8, 3e-7)
 def _bound_holds(problem: Any, continuous: bool, Y: Any, K: Any, upper: bool, work: Any) -> Any:
     """Test one bound. `work[0]` holds the loop."""
     _, B, Q, R, cross = problem
-    F, spare, form, term, effort, slope, G = work
+    F, spare, form, term, effort, slope, G, G_less = work
     n, m = B.shape
     times(Y, F, spare)
     if continuous:
@@ -46,17 +46,16 @@ def _bound_holds(problem: Any, continuous: bool, Y: Any, K: Any, upper: bool, wo
     combine(effort, effort, -2.0, cross)
     transposed_times(K, effort, term)
     combine(form, form, 1.0, term)
-    sound, whole = trace(Y) > 0.0, trace(Y)
-    for j in range(n):  # Allow for rounding, by the size that the terms had before they cancelled.
-        reach = abs(Y[0, 0]) * F[0, j] * F[0, j]
-        for i in range(1, n):
-            reach += abs(Y[i, i]) * F[i, j] * F[i, j]
-        flow = 2.0 * math.sqrt(reach * abs(Y[j, j])) if continuous else reach + abs(Y[j, j])
-        noise = 2.0 * EPS * math.sqrt(n) * (flow + abs(Q[j, j]) + abs(term[j, j]))
+    size = trace(Y)
+    sound = (size > 0.0) & (size < 1e100)
+    for j in diagonal(form):  # Allow for rounding, by the terms' size before they cancelled.
+        reach = weighted_column(Y, F, j)
+        flow = 2.0 * sqrt(reach * abs(Y[j, j])) if continuous else reach + abs(Y[j, j])
+        noise = 2.0 * EPS * sqrt(n) * (flow + abs(Q[j, j]) + abs(term[j, j]))
         form[j, j] += noise if upper else -noise
     if not upper:  # Take away what the best other input would save.
         transposed_times(B, Y, effort)
-        combine(G, R, 0.0, R)
+        assign(G, 1.0, R)
         if continuous:
             combine(slope, slope, 1.0, effort)
         else:
@@ -64,18 +63,22 @@ def _bound_holds(problem: Any, continuous: bool, Y: Any, K: Any, upper: bool, wo
             combine(G, G, 1.0, R)
             transposed_times(B, spare, effort)
             combine(slope, slope, 1.0, effort)
-        size = trace(G)
-        combine(effort, slope, 0.0, slope)
-        sound = sound & (eliminate(G, effort) > 1e-6 / m * size)
+        assign(G_less, 1.0, G)
+        add_identity(G_less, -1e-6 / m * trace(G))
+        sound = sound & is_positive(G_less)
+        assign(effort, 1.0, slope)
+        eliminate(G, effort)
         symmetric_times(slope, effort, term)
         combine(form, form, -1.0, term)
-    for i in range(n):
-        for j in range(i, n):
+    flawed = nought(Y)
+    sync()
+    for i in rows(term):
+        for j in columns_from(term, i):
             value = Q[i, j] + 0.5 * (form[i, j] + form[j, i])
             term[i, j] = -value if upper else value
             # The allowance for rounding took Y's diagonal to bound the rest of it.
-            sound = sound & (Y[i, j] * Y[i, j] <= 1.5 * abs(Y[i, i] * Y[j, j]))
-    return sound & (whole < 1e100) & is_positive(term)
+            flawed = where(Y[i, j] * Y[i, j] <= 1.5 * abs(Y[i, i] * Y[j, j]), flawed, 1.0)
+    return sound & (largest(flawed) <= 0.0) & is_positive(term)
 
 
 @portable
@@ -89,7 +92,7 @@ def _proves(
     combine(Y, P, -slack, X)
     proved = proved & _bound_holds(problem, continuous, Y, K, False, work)
     # Subtracting the two tests shows that x'Xx falls, so with X > 0 the loop is stable.
-    combine(Y, X, 0.0, X)
+    assign(Y, 1.0, X)
     return proved & is_positive(Y)
 
 
@@ -100,78 +103,43 @@ def _own_sum(problem: Any, continuous: bool, P: Any, K: Any, X: Any, work: Any) 
     times(problem[1], K, F)
     combine(F, problem[0], -1.0, F)
     floor = 1e-4 * trace(P) / n
-    for i in range(n):
-        for j in range(n):
-            X[i, j] = 0.0
+    fill(X, 0.0)
+    for i in diagonal(X):
         X[i, i] = abs(P[i, i]) + floor
     sum_along(continuous, X, work)
-    ratio = 0.0 * floor
-    for i in range(n):
+    ratio = nought(X)
+    for i in diagonal(X):
         own = X[i, i] / (abs(P[i, i]) + floor)
         ratio = where(own > ratio, own, ratio)
-    combine(X, X, 1.0 / ratio - 1.0, X)
+    assign(X, 1.0 / largest(ratio), X)
 
 
 @portable
 def check(
-    problem: Any, continuous: bool, P: Any, K: Any, whole: Any, moment: Any, spare: Any, work: Any
+    problem: Any,
+    continuous: bool,
+    P: Any,
+    K: Any,
+    moment: Any,
+    lenient: bool,
+    spare: Any,
+    work: Any,
 ) -> Any:
     """Return a bound on the cost's gap where K is proved optimal and stable, and else 0.
 
-    `problem` is (A, B, Q, R, N'), and `spare` is shaped like it. `whole` is the cost-to-go: P
-    itself, unless the problem is recentred. `moment` is `E[x0 x0']`.
+    `problem` is (A, B, Q, R, N'), and `moment` is `E[x0 x0']`. `spare` is shaped like the problem.
+    Only a `lenient` check tries the wider slack.
     """
-    own, Y, gap = spare[0], spare[2], where(P[0, 0] < 0.0, 0.0, 0.0)
-    for attempt in range(4):
-        slack, X = SLACKS[attempt // 2], own if attempt % 2 else whole
+    X, Y, gap = spare[0], spare[2], nought(P)
+    for attempt in range(4 if lenient else 2):
+        slack = SLACKS[0] if attempt < 2 else SLACKS[1]
         if attempt == 1:
-            _own_sum(problem, continuous, whole, K, own, work)
+            _own_sum(problem, continuous, P, K, X, work)
+        elif attempt != 2:
+            assign(X, 1.0, P)
         holds = _proves(problem, continuous, P, K, X, slack, Y, work)
-        size = where(holds, 0.0, 0.0)
-        for i in range(P.shape[0]):
-            for j in range(P.shape[0]):
-                size += X[i, j] * moment[i, j]
+        size = inner(X, moment)
         gap = where(holds & (gap <= 0.0) & (size > 0.0), 2.0 * slack * size, gap)
         if not anyone(gap <= 0.0):
             break
     return gap
-
-
-@portable
-def recentre(problem: Any, continuous: bool, P: Any, K: Any, near: Any, work: Any) -> None:
-    """Set `near` to the problem whose optimum is what P and K lack. Its B must be the problem's.
-
-    Its input is `u + Kx`, and its weight on the state is the residual of the symmetric P. The
-    terms of that nearly cancel, so they are summed in twice the precision.
-    """
-    A, B, Q, R, cross = problem
-    F, _, S, G, slope = near
-    F_low, PF, PF_low, S_low, slope_low, reach, _ = work
-    for low in (F_low, PF, PF_low, S_low):
-        fill(low, 0.0)
-    fill(slope_low, 0.0)
-    combine(F, A, 0.0, A)
-    add_product(F, F_low, -1.0, B, NO, K)
-    add_product(PF, PF_low, 1.0, P, NO, F)
-    add_product(PF, PF_low, 1.0, P, NO, F_low)
-    combine(slope, cross, 0.0, cross)
-    add_product(slope, slope_low, -1.0, R, NO, K)
-    for i in range(P.shape[0]):
-        for j in range(P.shape[0]):
-            # Only S's symmetric part counts, so 2PF stands for PF + F'P.
-            S[i, j], lost = two_sum(Q[i, j], 2.0 * PF[i, j] if continuous else -P[i, j])
-            S_low[i, j] = lost + 2.0 * PF_low[i, j] if continuous else lost
-    for left, right in ((K, slope), (K, slope_low), (cross, K)):
-        add_product(S, S_low, -1.0, left, YES, right)
-    combine(G, R, 0.0, R)
-    add_product(slope, slope_low, 1.0, B, YES, P if continuous else PF)
-    if not continuous:
-        add_product(slope, slope_low, 1.0, B, YES, PF_low)
-        for left, right in ((F, PF), (F, PF_low), (F_low, PF)):
-            add_product(S, S_low, 1.0, left, YES, right)
-        transposed_times(B, P, reach)
-        times(reach, B, G)
-        combine(G, G, 1.0, R)
-    for i in range(P.shape[0]):
-        for j in range(i):
-            S[i, j] = S[j, i] = 0.5 * ((S[i, j] + S[j, i]) + (S_low[i, j] + S_low[j, i]))

@@ -102,6 +102,7 @@ def design(
     step: Literal["auto", "backtracking", "theorem1"] = "auto",
     max_steps: int | None = None,
     on_failure: Literal["raise", "return"] = "raise",
+    device: Literal["cpu", "cuda"] = "cpu",
     plant: PlantOptions = PlantOptions(),  # noqa: B008
     cost: CostOptions = CostOptions(),
     controller: ControllerOptions = ControllerOptions(),
@@ -128,6 +129,8 @@ def design(
         Limits a named full-state method, or each start of a structured search.
     on_failure
         Whether a stack with some failed plants exits with an error. The rest are saved either way.
+    device
+        "cuda" solves a stack, or one large full-state problem, on an NVIDIA GPU.
     """
     if (file and example) or not (file or example or plant.A):
         raise InputError("give either a problem file or --example, such as --example cartpole")
@@ -143,7 +146,7 @@ def design(
         values, extra = read_problem(file) if file else (EXAMPLES[example]() if example else {}, [])
         *problem, options, ignored = problem_from(overridden(values, given))
         arguments.note_ignored(file, extra + ignored)
-        options |= {"method": method, "step": step, "max_steps": max_steps}
+        options |= {"method": method, "step": step, "max_steps": max_steps, "device": device}
         stack = isinstance(problem[0], Stack) or getattr(problem[1], "stacked", False)
     arguments.require_writable(output, report, file, stack)
     if stack:

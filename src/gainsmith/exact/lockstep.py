@@ -6,25 +6,30 @@ needs no estimate of the growth rate: a plant stops summing once P has risen by 
 Nothing here is trusted: `certify` checks what comes out.
 """
 
-import math
+from math import inf, sqrt
 from typing import Any
 
+from gainsmith.linalg.entries import columns, diagonal, nought, rows, sync
 from gainsmith.linalg.jit import portable
 from gainsmith.linalg.lane_algebra import (
+    add_identity,
+    add_where,
+    assign,
     combine,
     eliminate,
+    fill,
+    squared,
     squares,
-    sum_along,
-    symmetric_times,
-    times,
+    symmetric_part,
     trace,
-    transposed_times,
 )
+from gainsmith.linalg.lane_products import symmetric_times, times, transposed_times
 from gainsmith.linalg.lanes import anyone, where
 
 _MAX_STEPS, _MAX_SQUARINGS = 40, 30
 _RISE = 4.0
 _LOOSE = 1e-3
+_LARGEST_LOOP = 1e5  # In squares, relative to A.
 _TOLERANCE = 1e-6  # On the last relative change of P. Convergence is quadratic.
 
 
@@ -35,38 +40,42 @@ def best_gain(problem: Any, continuous: bool, P: Any, K: Any, work: Any) -> None
     reach, pull, G = work[4], work[5], work[6]
     transposed_times(B, P, reach)
     if continuous:
-        combine(G, R, 0.0, R)
+        assign(G, 1.0, R)
         combine(pull, cross, 1.0, reach)
     else:
         times(reach, B, G)
         combine(G, G, 1.0, R)
         times(reach, A, pull)
         combine(pull, pull, 1.0, cross)
-    combine(K, pull, 0.0, pull)
+    assign(K, 1.0, pull)
     eliminate(G, K)
 
 
 @portable
-def solve(problem: Any, P: Any, K: Any, work: Any) -> None:
-    """Leave the discrete-time optimum in P. `problem` is (A, B, Q, R, N').
+def solve(problem: Any, P: Any, K: Any, wary: bool, work: Any) -> int:
+    """Leave the discrete-time optimum in P, and return the steps. `problem` is (A, B, Q, R, N').
 
-    `work` has four matrices shaped like A, two like K and one like R.
+    If `wary`, a plant stops where its loop grows so large that rounding would soon ruin P.
+    `work` has four matrices shaped like A, two like K and two like R.
     """
     A, B, Q, R, _ = problem
     n = A.shape[0]
     # Every mode must be seen at first, or an unstable one could be left alone.
     padding = 0.1 * trace(Q) / n + 0.01 * trace(R) / (squares(B) + 1e-300)
-    combine(P, Q, 0.0, Q)
-    for i in range(n):
+    assign(P, 1.0, Q)
+    for i in diagonal(P):
         P[i, i] = abs(P[i, i]) + padding
-    for _ in range(_MAX_STEPS):
+    limit = _LARGEST_LOOP * (n + squares(A)) if wary else inf + nought(A)
+    for step in range(_MAX_STEPS):
         F, spare, total, term = work[0], work[1], work[2], work[3]
         best_gain(problem, False, P, K, work)
         times(B, K, F)
         combine(F, A, -1.0, F)
         _residual(problem, P, K, F, work)
-        size = squares(P)
-        summed = squares(total)
+        stopped = squares(F) > limit
+        if anyone(stopped):
+            assign(total, where(stopped, 0.0, 1.0), total)
+        size, summed = squares(P), squares(total)
         going = summed < _RISE * _RISE * size
         for _ in range(_MAX_SQUARINGS):
             if not anyone(going):
@@ -75,9 +84,7 @@ def solve(problem: Any, P: Any, K: Any, work: Any) -> None:
             symmetric_times(F, spare, term)
             last = squares(term)
             going = going & (last < 16.0 * _RISE * _RISE * size)
-            for i in range(n):
-                for j in range(n):
-                    total[i, j] = where(going, total[i, j] + term[i, j], total[i, j])
+            add_where(going, total, term)
             summed = squares(total)
             # The next term would be about the square of this one.
             change = where(summed < size, summed / size, 1.0)
@@ -85,20 +92,11 @@ def solve(problem: Any, P: Any, K: Any, work: Any) -> None:
             ended = (last < 0.04 * summed) & (last * last <= tolerance * size * summed)
             going = going & (summed < _RISE * _RISE * size) & (where(ended, 0.0 * last, last) > 0.0)
             if anyone(going):
-                times(F, F, spare)
-                F, spare = spare, F
+                F, spare = squared(F, spare)
         combine(P, P, 1.0, total)
         if not anyone(summed > _TOLERANCE * _TOLERANCE * size):
-            return
-
-
-@portable
-def correct(near: Any, continuous: bool, P: Any, K: Any, work: Any) -> None:
-    """Set P and K by one Gauss-Newton step from zero, for a problem whose optimum is small."""
-    combine(work[0], near[0], 0.0, near[0])
-    combine(P, near[2], 0.0, near[2])
-    sum_along(continuous, P, work)
-    best_gain(near, continuous, P, K, work)
+            return step + 1
+    return _MAX_STEPS
 
 
 @portable
@@ -111,9 +109,10 @@ def _residual(problem: Any, P: Any, K: Any, F: Any, work: Any) -> None:
     times(R, K, effort)
     combine(effort, effort, -2.0, cross)
     transposed_times(K, effort, term)
-    for i in range(P.shape[0]):
-        for j in range(P.shape[0]):
+    for i in rows(P):
+        for j in columns(P):
             total[i, j] += Q[i, j] - P[i, j] + 0.5 * (term[i, j] + term[j, i])
+    sync()
 
 
 @portable
@@ -127,13 +126,11 @@ def to_discrete(problem: Any, image: Any, work: Any) -> None:
     step, drive, weight, price, coupling = image
     pivots, T, spare, wide = work[0], work[1], work[2], work[4]
     n, m = B.shape
-    cheapness = math.sqrt(trace(Q) * squares(B) * m / (trace(R) + 1e-300)) / n
-    c = 1.3 * math.sqrt(squares(A) / n) + 0.5 * cheapness + 1e-100
-    for i in range(n):
-        for j in range(n):
-            pivots[i, j], T[i, j] = -A[i, j], 0.0
-        pivots[i, i] += c
-        T[i, i] = 1.0
+    cheapness = sqrt(trace(Q) * squares(B) * m / (trace(R) + 1e-300)) / n
+    c = 1.3 * sqrt(squares(A) / n) + 0.5 * cheapness + 1e-100
+    assign(pivots, -1.0, A)
+    add_identity(pivots, c)
+    fill(T, 1.0)
     eliminate(pivots, T)
     times(T, B, drive)
     transposed_times(drive, Q, wide)
@@ -143,14 +140,11 @@ def to_discrete(problem: Any, image: Any, work: Any) -> None:
     times(wide, drive, work[6])
     times(Q, T, spare)
     symmetric_times(T, spare, weight)
-    for k in range(m):
-        for j in range(m):
-            price[k, j] = 2.0 * c * (R[k, j] + 0.5 * (work[6][k, j] + work[6][j, k]))
-    combine(step, T, 2.0 * c - 1.0, T)
-    for i in range(n):
-        step[i, i] -= 1.0
-        for j in range(n):
-            weight[i, j] *= 2.0 * c
-        for k in range(m):
-            drive[i, k] *= 2.0 * c
-            coupling[k, i] *= 2.0 * c
+    symmetric_part(price, work[6])
+    combine(price, price, 1.0, R)
+    assign(step, 2.0 * c, T)
+    add_identity(step, -1.0)
+    assign(drive, 2.0 * c, drive)
+    assign(weight, 2.0 * c, weight)
+    assign(price, 2.0 * c, price)
+    assign(coupling, 2.0 * c, coupling)

@@ -1,8 +1,8 @@
 """Arithmetic on eight problems at once, for compiled code.
 
 A *lanes* value holds one number from each problem, and a *block* is a matrix of them whose shape is
-part of its type. Source that is written with `where`, `anyone` and the products here also runs on
-plain floats and arrays, one problem at a time.
+part of its type. Source that is written with `where` and `anyone` also runs on plain floats and
+arrays, one problem at a time.
 """
 
 import math
@@ -147,13 +147,15 @@ _define(
 
 
 @intrinsic
-def block(typing_context: Any, rows: Any, columns: Any) -> Any:
-    """Return a block on the caller's stack. The sizes are the lengths of two tuples."""
+def blocks(typing_context: Any, count: Any, rows: Any, columns: Any) -> Any:
+    """Return a tuple of blocks on the caller's stack. The sizes are the lengths of three tuples."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return cgutils.alloca_once(builder, VECTOR, size=len(rows) * len(columns))
+        made = [cgutils.alloca_once(builder, VECTOR, len(rows) * len(columns)) for _ in count]
+        return context.make_tuple(builder, signature.return_type, made)
 
-    return Block(len(rows), len(columns))(rows, columns), generate
+    kind = types.UniTuple(Block(len(rows), len(columns)), len(count))
+    return kind(count, rows, columns), generate
 
 
 @overload_attribute(Block, "shape")

@@ -9,6 +9,7 @@ import numpy as np
 
 from gainsmith.arrays import Array
 from gainsmith.errors import InputError
+from gainsmith.problem.device import is_on_gpu, on_host
 
 MAX_SIZE = 10_000
 MAX_ENTRY = 1e100
@@ -39,6 +40,9 @@ def _real_values(name: str, value: Any) -> Any:
     if hasattr(value, "toarray"):  # Sparse.
         _check_shape(name, value.shape)
         value = value.toarray()
+    if is_on_gpu(value):
+        _check_shape(name, tuple(value.shape))
+        value = on_host(value)
     if hasattr(value, "mask") and np.ma.is_masked(value):
         raise InputError(f"{name} has masked entries; expected a number in every entry")
     try:

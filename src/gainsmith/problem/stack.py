@@ -5,17 +5,20 @@ from typing import Any
 import numpy as np
 
 from gainsmith.errors import InputError
+from gainsmith.extras import optional
+from gainsmith.problem.device import is_on_gpu
 
 MAX_STACK = 10**10
 
 
 def stacked(name: str, value: Any) -> Any:
-    """Return a three-axis array as it is, so that one on disk stays there; else None.
+    """Return a three-axis array as it is, so that one on disk or on a GPU stays there; else None.
 
     Its entries are checked plant by plant, when they are solved.
     """
+    xp = optional("cupy") if is_on_gpu(value) else np
     try:
-        array = value if isinstance(value, np.ndarray) else np.asarray(value)
+        array = value if isinstance(value, np.ndarray) else xp.asarray(value)
     except ValueError:
         return None
     if array.ndim != 3:
@@ -25,7 +28,7 @@ def stacked(name: str, value: Any) -> Any:
             f"{name} has shape {array.shape} and type {array.dtype}; expected a stack of from 1 "
             f"to {MAX_STACK:,} real matrices"
         )
-    if np.ma.is_masked(array):
+    if xp is np and np.ma.is_masked(array):
         raise InputError(f"{name} has masked entries; expected a number in every entry")
     return array
 
