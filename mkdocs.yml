@@ -36,7 +36,6 @@ plugins:
             docstring_section_style: list
             docstring_options:
               warn_missing_types: false
-              warn_unknown_params: false
             heading_level: 3
             show_root_heading: true
             show_source: false

@@ -93,7 +93,8 @@ def design(
 
     Returns
     -------
-    Result, or for a stack StackResult
+    Result
+        The checked controller. For a stack, a `StackResult`.
 
     Raises
     ------

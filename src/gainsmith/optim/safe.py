@@ -17,6 +17,7 @@ from gainsmith.optim.guarantees import ROOT_TAU, Setting
 from gainsmith.optim.protocols import Move, Objective, P, Step
 
 COORDINATE_ACCURACY = (math.sqrt(17.0) - 3.0) / 4.0
+"""The error, as a share of the gradient, at which Theorem 5.2 gains most for each sample."""
 
 
 class Proposal(NamedTuple):

@@ -19,6 +19,8 @@ _ROUNDING = 1e-6  # Lets through matrices that were computed in single precision
 class Cost:
     """The sum, or integral, of `x'Qx + u'Ru + 2x'Nu` from a random initial state.
 
+    For a stack, any argument may have a further axis in front, with a matrix for each plant.
+
     Parameters
     ----------
     Q, R
@@ -27,8 +29,6 @@ class Cost:
         The cross weight, shape (n, m). Zero by default.
     initial
         The second moment `E[x0 x0']`, in the same forms as Q. The identity by default.
-
-    For a stack, any of them may have a further axis in front, with a matrix for each plant.
 
     Examples
     --------
