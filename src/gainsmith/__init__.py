@@ -14,7 +14,8 @@ _EXPORTS = {
     "certify.margins": ("LoopMargins", "Margins", "Mode"),
     "problem.linearize": ("linearize",),
     "api.stack_result": ("StackResult", "Status"),
-    "api.sweep": ("Case", "sweep"),
+    "api.outputs.cases": ("Case",),
+    "api.sweep": ("sweep",),
     "api.descend": ("descend", "Path"),
     "api.evaluate": ("evaluate",),
     "api.safe_inputs": ("Bounds",),
@@ -63,6 +64,7 @@ if TYPE_CHECKING:
     from gainsmith.api.load import load as load
     from gainsmith.api.lqr import dlqr as dlqr
     from gainsmith.api.lqr import lqr as lqr
+    from gainsmith.api.outputs.cases import Case as Case
     from gainsmith.api.result import PIDGains as PIDGains
     from gainsmith.api.result import PlantRow as PlantRow
     from gainsmith.api.result import Result as Result
@@ -70,7 +72,6 @@ if TYPE_CHECKING:
     from gainsmith.api.safe_inputs import Bounds as Bounds
     from gainsmith.api.stack_result import StackResult as StackResult
     from gainsmith.api.stack_result import Status as Status
-    from gainsmith.api.sweep import Case as Case
     from gainsmith.api.sweep import sweep as sweep
     from gainsmith.certify.bounds import Check as Check
     from gainsmith.certify.margins import LoopMargins as LoopMargins

@@ -1,12 +1,36 @@
-"""A sweep's picture: regulation against effort, and against robustness."""
+"""How the cases of a sweep trade regulation against effort and robustness."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from gainsmith.api.sweep import Case
+import numpy as np
+from scipy import linalg
+
+from gainsmith.api.outputs.cases import Case
+from gainsmith.api.result import Result
 from gainsmith.io.figures import label, marker, panels
+from gainsmith.problem.ensemble import members
 
 _MAX_GROUPS = 12
+
+
+def error_and_effort(result: Result) -> dict[str, float]:
+    """Return the error and the effort. Of many plants, each is the root of the mean square."""
+    if not (result.stable and result.verdict.stable):
+        return {}
+    sums = []
+    for plant, loop in zip(members(result.plant), result.verdict._loops, strict=True):
+        # Gains of very different sizes would otherwise make the equation look singular.
+        A, (scale, _) = linalg.matrix_balance(loop.A, permute=False, separate=True)
+        B, outputs = loop.B / scale[:, None], np.eye(len(plant.A), len(A))
+        if loop.dt:
+            moment = linalg.solve_discrete_lyapunov(A, B @ B.T / loop.dt, method="bilinear")
+        else:
+            moment = linalg.solve_continuous_lyapunov(A, -B @ B.T)
+        outputs = outputs if plant.C is None else plant.C @ outputs
+        sums.append([np.vdot(x @ moment, x) for x in (outputs * scale, loop.C * scale)])
+    error, effort = np.sqrt(np.abs(np.mean(sums, axis=0))).tolist()
+    return {"error": error, "effort": effort}
 
 
 def plot_trade_off(cases: Sequence[Case]) -> Any:
