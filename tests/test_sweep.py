@@ -220,7 +220,7 @@ def test_a_changed_problem_never_reuses_a_case(change, tmp_path, designs):
 
 def test_another_version_reuses_no_case(tmp_path, designs, monkeypatch):
     gs.sweep(SPRING, {}, tmp_path)
-    monkeypatch.setattr(sweeping, "__version__", "99")
+    monkeypatch.setattr("gainsmith.api.sweep_grid.__version__", "99")
     gs.sweep(SPRING, {}, tmp_path)
     assert designs.call_count == 2
 
