@@ -20,6 +20,7 @@ FUNCTIONS = (
     "flatnonzero",
     "isfinite",
     "matmul",
+    "sqrt",
     "where",
     "zeros",
 )

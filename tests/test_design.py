@@ -176,3 +176,21 @@ def test_progress_bar_goes_to_stderr(monkeypatch, capsys):
     printed = capsys.readouterr()
     assert not printed.out
     assert "100%" in printed.err
+
+
+@pytest.mark.parametrize("dt", [0, 1])
+@pytest.mark.parametrize("reach", [1e-3, 1e-6])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_barely_controllable_plant_is_solved_in_a_better_basis(dt, reach, seed, monkeypatch):
+    monkeypatch.setattr(full_state, "solve_thoroughly", lambda *given: pytest.fail("too slow"))
+    rng = np.random.default_rng(seed)
+    A, B, *weights = random_problem(rng, 4, 1)
+    A[0], B[0] = [2.0, 0.0, 0.0, 0.0], reach
+    turn = np.linalg.qr(rng.normal(size=(4, 4)))[0]
+    A, B, easy = turn @ A @ turn.T, turn @ B, turn[:, 1:]
+    r = gs.design(gs.Plant(A, B, dt=dt), gs.Cost(*weights))
+    K, P = exact_optimum(A, B, *weights, dt, r.K)
+    assert max(error(r.K, K), error(r.P, P)) < 1e-9
+    assert abs(r.cost - np.trace(P)) <= r.check.gap_bound < 1e-7 * r.cost
+    np.testing.assert_array_equal(r.history[-1].K, r.K)
+    assert np.vdot(P, easy @ easy.T) < 1e-3 * r.cost  # One direction holds nearly all the cost.

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from gainsmith.api import full_state
+from gainsmith.api.compiled import Solution
 from gainsmith.api.result import PIDGains, PlantRow, Stage
 from gainsmith.api.structured import Found, Posed
 from gainsmith.arrays import Array, ComplexArray
@@ -20,7 +21,7 @@ class FullStateDetails:
     """Of a gain from the full-state solver. `reduced` is set if it has integrators."""
 
     problem: Regulator
-    solution: full_state.Solution
+    solution: Solution
     stable: bool
     dt: float
     reduced: Reduced | None = None

@@ -2,18 +2,16 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from gainsmith.api.compiled import Solution, last_gain, solve_in_better_bases, solve_quickly
 from gainsmith.api.result import Stage
 from gainsmith.arrays import Array
-from gainsmith.certify import quick, thorough
-from gainsmith.certify.bounds import Check
+from gainsmith.certify import thorough
 from gainsmith.certify.diagnosis import Diagnosis, unseen_mode_warning
 from gainsmith.errors import GainsmithError, NotFoundError
-from gainsmith.exact import fused
 from gainsmith.exact.full_state import Evaluation, Weighted
 from gainsmith.exact.methods import anneal_named
 from gainsmith.exact.precise import PreciseSolver
@@ -23,21 +21,7 @@ from gainsmith.optim.annealing import Annealing
 from gainsmith.optim.descent import Outcome
 from gainsmith.optim.protocols import Method, Point
 from gainsmith.optim.schedule import discount_of
-from gainsmith.problem.regulator import Regulator, zeros
-
-_IDENTITY = zeros(0, 0)
-
-
-@dataclass(slots=True)
-class Solution:
-    """A gain that has passed its check, and the trail that led to it."""
-
-    K: Array
-    P: Array
-    cost: float
-    check: Check
-    trail: Array
-    warning: str | None
+from gainsmith.problem.regulator import Regulator
 
 
 def solve(
@@ -51,20 +35,16 @@ def solve(
     """Run a named method, or else the compiled solver with the thorough one behind it."""
     if method is not None:
         return solve_thoroughly(problem, start, method, max_steps, report, None, watch)
-    initial = _IDENTITY if problem.initial is None else problem.initial
-    K, candidate = start, None
-    for _ in (1, 2):  # A second, short run mends what single precision left.
-        candidate = fused.solve(problem, K, report, candidate)
-        if candidate is None:
-            return solve_thoroughly(problem, start, None, 0, report)
-        trail, P, scale = candidate.trail, candidate.P, candidate.scale
-        K = trail[-1, 2:].reshape(start.shape).copy()
-        cost, residual, gap, unseen = quick.check(*problem[:7], K, P, initial, scale)
-        if gap < math.inf:
-            warning = unseen_mode_warning(problem.in_units(scale)) if unseen else None
-            return Solution(K, P, cost, Check(residual, gap), trail, warning)
-        K.setflags(write=False)  # Like every other start, so that no more code is compiled.
-    return solve_thoroughly(problem, start, None, 0, report, trail)
+    solution, candidate = solve_quickly(problem, start, report)
+    if solution is not None:
+        return solution
+    with np.errstate(all="ignore"):
+        # A better basis could solve a problem that is infeasible but for the rounding of its data.
+        definite = all(inverse_root(x) is not None for x in (candidate.P, problem.weight))
+        if candidate.trail is None or not definite:
+            Diagnosis(problem.in_units(candidate.scale))
+        solution = solve_in_better_bases(problem, candidate, report)
+    return solution or solve_thoroughly(problem, start, None, 0, report, candidate.trail)
 
 
 def optimum_if_any(problem: Regulator, shift: float) -> Solution | None:
@@ -101,7 +81,7 @@ def solve_thoroughly(
         diagnosis, solver = Diagnosis(balanced), PreciseSolver(balanced, units.authority, observe)
 
         def finish(trail: Array) -> Solution | None:
-            descent = solver.refine(trail[-1, 2:].reshape(start.shape) / scale)
+            descent = solver.refine(last_gain(problem, trail) / scale)
             if descent is None:
                 return None
             K, P = descent.point.parameters, descent.point.P

@@ -1,6 +1,7 @@
 """From a full-state problem to its result."""
 
 from gainsmith.api import full_state
+from gainsmith.api.compiled import Solution
 from gainsmith.api.details import FullStateDetails
 from gainsmith.api.options import Options
 from gainsmith.api.result import Result
@@ -60,7 +61,7 @@ def design_full_state(
     return result
 
 
-def _on_gpu(gpu: Gpu, problem: Regulator) -> full_state.Solution | None:
+def _on_gpu(gpu: Gpu, problem: Regulator) -> Solution | None:
     from gainsmith.api.gpu_design import solve_one  # The lockstep code is slow to import.
 
     return solve_one(gpu, problem)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gainsmith.api.full_state import Solution
+from gainsmith.api.compiled import Solution
 from gainsmith.api.gpu_kernels import solve_all, solve_with_blas
 from gainsmith.api.lockstep import Scaling, scaling_of
 from gainsmith.certify.bounds import Check

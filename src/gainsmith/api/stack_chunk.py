@@ -11,12 +11,14 @@ from gainsmith.api.gpu_design import solve_stack
 from gainsmith.api.lockstep import scaling_of
 from gainsmith.api.stack_kernel import solve_chunk
 from gainsmith.api.stack_result import loop_poles
-from gainsmith.arrays import Array
+from gainsmith.arrays import EPS, Array
 from gainsmith.errors import GainsmithError
 from gainsmith.problem.cost import Cost
 from gainsmith.problem.device import Gpu
 from gainsmith.problem.plant import Plant
 from gainsmith.problem.regulator import Regulator, regulator
+
+_LARGEST_GAP = 1e-6
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,11 @@ def solve(
             if len(moments) > 1
             else P.reshape(count, -1) @ moments.ravel()
         )
+        if chunk.template.initial is not None:  # The cost may be far smaller than its terms.
+            sizes = xp.sqrt(abs(P.diagonal(0, 1, 2) * moments.diagonal(0, 1, 2))).sum(1)
+            gap += n * EPS * sizes * sizes
+        # Balancing can hide the cost of a stable mode that the inputs barely reach.
+        left |= gap > _LARGEST_GAP * abs(cost)
         for index in xp.flatnonzero(left).tolist():
             try:
                 problem = chunk.problem(index)

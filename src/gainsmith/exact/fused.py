@@ -33,17 +33,18 @@ from gainsmith.linalg.product import multiply, multiply_transposed
 from gainsmith.problem.regulator import Regulator
 
 _PAUSED, _CONVERGED, _GAVE_UP = range(3)
-_MAX_STEPS = 120
-_MAX_SETBACKS = 6
 _HEAD = plan.STATE.itemsize // 8
 _SQUARES, _WIDES = 6, 4
 
 
 @dataclass(slots=True)
 class Candidate:
-    """An unchecked optimum. A row of `trail` is a stage: its shift, its steps and its last gain."""
+    """An unchecked optimum. A row of `trail` is a stage: its shift, its steps and its last gain.
 
-    trail: Array
+    If the solver gave up, there is no trail, and P is the last that it had.
+    """
+
+    trail: Array | None
     P: Array
     scale: Array
 
@@ -53,8 +54,8 @@ def solve(
     start: Array,
     report: Callable[[float, float], None] | None,
     earlier: Candidate | None = None,
-) -> Candidate | None:
-    """Run the solver, or return None if it gives up. `report` hears the shift and the change.
+) -> Candidate:
+    """Run the solver. `report` hears the shift and the change.
 
     Given an `earlier` candidate, whose gain is `start`, go on from it in double precision.
     """
@@ -64,13 +65,13 @@ def solve(
     work[0] = 0.0
     capacity = 16 if n * m <= 256 else 1  # Larger plants pause after every step.
     parts, steps = [], 0.0
-    if earlier is not None:
+    if earlier is not None and earlier.trail is not None:
         parts, P, steps = [earlier.trail], earlier.P, earlier.trail[-1, 1]
     while True:
         rows = np.empty((capacity, 2 + n * m))
         status, count = _advance(*problem[:7], start, steps, work, rows, P, scale)
         if status == _GAVE_UP:
-            return None
+            return Candidate(None, P, scale)
         if parts:  # Drop the stages that these continue or replace.
             parts = [kept for part in parts if len(kept := part[: np.sum(part[:, 0] > rows[0, 0])])]
         parts.append(rows[:count])
@@ -122,6 +123,7 @@ def _advance(
             final_scale[i], inverse[i] = scale[i], 1.0 / scale[i]
             for k in range(m):
                 cross[k, i], ones[k] = cost_N[i, k] * inverse[i], 1.0
+        fill(P, 0.0)
         rescale(A, plant_A, scale, inverse)
         rescale(B, plant_B, scale, ones)
         rescale(Q, cost_Q, inverse, inverse)
@@ -133,7 +135,8 @@ def _advance(
     rows = 0
     while rows < len(trail):
         state.steps += 1.0
-        if state.steps > _MAX_STEPS or state.setbacks > _MAX_SETBACKS:
+        if plan.is_hopeless(state):
+            rescale(final_P, P, scale, scale)
             return _GAVE_UP, rows
         assign(F, A, 1.0, 0.0)
         multiply(B, K, F, -1.0, 1.0)

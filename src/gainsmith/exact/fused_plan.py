@@ -39,6 +39,8 @@ STATE = np.dtype(
 _TOLERANCE = 1e-6  # On the last relative change of P. Convergence is quadratic.
 _SINGLE_FROM = 10  # States from which single precision repays its conversions.
 _SHARE = 0.7
+_PATIENCE = 8  # Steps, after which rounding is the likely cause of any trouble.
+_MAX_STEPS, _MAX_SETBACKS = 120, 6
 
 _first_shift = kernel(schedule.first_shift)
 _next_shift = kernel(schedule.next_shift)
@@ -140,9 +142,17 @@ def set_back(state: Any, had_headroom: bool) -> None:
 
 
 @kernel
+def is_hopeless(state: Any) -> bool:
+    """Return whether to give up. A fresh start late in a run would meet the same rounding again."""
+    again = state.shift == math.inf and state.setbacks > 1.0 and state.steps > _PATIENCE
+    return bool(again or state.steps > _MAX_STEPS or state.setbacks > _MAX_SETBACKS)
+
+
+@kernel
 def accept(state: Any, change: float, target: float) -> bool:
     """Record a sound step, and return whether P is as good as it will get."""
-    stagnant = (0.02 if state.single else 0.7) * state.change < change < 1e-4
+    noise = 1e-4 if state.stage_steps < _PATIENCE else 0.05
+    stagnant = 0.0 < (0.02 if state.single else 0.7) * state.change < change < noise
     finished = change <= _TOLERANCE or (stagnant and not state.single)
     if stagnant:
         state.single = False

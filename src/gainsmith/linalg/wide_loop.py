@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
+from gainsmith.arrays import Array
 from gainsmith.linalg.extended import Wide
 from gainsmith.linalg.schur import Loop
 
@@ -17,6 +18,24 @@ class Basis(NamedTuple):
 
     forward: Wide
     back: Wide
+
+    @staticmethod
+    def of(value: Array) -> "Basis | None":
+        """Return coordinates that make a quadratic form the identity, if it is definite."""
+        root, failed = lapack.dpotrf(value)
+        if failed or not np.isfinite(root).all():
+            return None
+        inverse = Wide.of(lapack.dtrtri(root)[0])
+        inverse -= (
+            inverse @ root - np.eye(len(root))
+        ) @ inverse  # Newton's step doubles its digits.
+        return Basis(Wide.of(root), inverse)
+
+    def after(self, first: "Basis | None") -> "Basis":
+        """Return the coordinates that `first`, and then these, lead to."""
+        return (
+            self if first is None else Basis(self.forward @ first.forward, first.back @ self.back)
+        )
 
 
 class Refined(NamedTuple):
@@ -60,14 +79,9 @@ class WideLoop:
 
     def better_basis(self) -> Basis | None:
         """Return coordinates in which this stable loop is a contraction, and so benign."""
-        identity = Wide.of(np.eye(len(self.F.high)))
-        forward, back = self.basis or (identity, identity)
-        root, failed = lapack.dpotrf((back.T @ self.cost_to_go(identity).X @ back).high)
-        if failed or not np.isfinite(root).all():
-            return self.basis
-        inverse = Wide.of(lapack.dtrtri(root)[0])
-        inverse += (identity - inverse @ root) @ inverse  # Newton's step doubles its digits.
-        return Basis(Wide.of(root) @ forward, back @ inverse)
+        X = self.cost_to_go(Wide.of(np.eye(len(self.F.high)))).X
+        step = Basis.of((X if self.basis is None else self.basis.back.T @ X @ self.basis.back).high)
+        return self.basis if step is None else step.after(self.basis)
 
     def _roughly(self, weight: Wide) -> Wide:
         if self.basis is not None:

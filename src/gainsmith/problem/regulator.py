@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from gainsmith.arrays import Array
 from gainsmith.linalg.balance import Units, find_units
+from gainsmith.linalg.wide_loop import Basis
 from gainsmith.optim.schedule import shift_of
 from gainsmith.problem.cost import Cost, square
 from gainsmith.problem.inputs import number, real_array, shaped
@@ -69,6 +70,19 @@ class Regulator(NamedTuple):
             Q=self.Q / both,
             N=self.N / rows,
             initial=self.second_moment * both,
+        )
+
+    def in_basis(self, basis: Basis) -> "Regulator":
+        """Return the same problem for the state `basis.forward @ x`, each entry rounded once."""
+        forward, back = basis
+        Q = (back.T @ self.Q @ back).high
+        spread = forward if self.initial is None else forward @ self.initial
+        return self._replace(
+            A=frozen((forward @ self.A @ back).high),
+            B=frozen((forward @ self.B).high),
+            Q=frozen(0.5 * (Q + Q.T)),
+            N=frozen((back.T @ self.N).high),
+            initial=frozen((spread @ forward.T).high),
         )
 
 

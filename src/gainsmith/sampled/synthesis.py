@@ -204,6 +204,6 @@ def _optimum(model: Model, weight: Array, backup: Array | None) -> tuple[Array, 
         for shift in _SHIFTS:
             problem = Regulator(A, B, Q, R, N, False, shift, discount_of(shift), None, None, None)
             found = fused.solve(problem, zeros(m, n), None)
-            if found is not None and np.isfinite(found.P).all():
+            if found.trail is not None and np.isfinite(found.P).all():
                 return found.trail[-1, 2:].reshape(m, n), found.P, found.trail[:, :2]
     return np.zeros((m, n)), weight[:n, :n], np.array([[_SHIFTS[-1], 0.0]])
