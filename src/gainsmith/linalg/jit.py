@@ -1,15 +1,19 @@
 """How gainsmith's functions are compiled and cached."""
 
 import hashlib
+import pickle
 import sys
+import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import numba
 import numpy as np
 from numba import njit
-from numba.core import event
+from numba.core import caching, serialize
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -68,27 +72,90 @@ def _source_digest(layer: str) -> str:
 
 def entry(function: Function) -> Function:
     """Compile a function that Python calls, and cache it on disk."""
-    # Numba names the cache after the function and watches only its file, not those it calls.
-    function.__qualname__ += f"_{_source_digest(function.__module__.split('.')[1])}"
+    compiled = njit(nogil=True, **_OPTIONS)(function)
     try:
-        return cast(Function, njit(cache=True, nogil=True, **_OPTIONS)(function))
-    except RuntimeError:  # No folder is writable, so each process compiles for itself.
-        return cast(Function, njit(nogil=True, **_OPTIONS)(function))
+        compiled._cache = _Cache(function)
+    except RuntimeError:  # Numba found no folder that it can write.
+        compiled._cache = _NoCache()
+    return cast(Function, compiled)
 
 
-class _CompileNotice(event.Listener):
-    """Explains the pause, once in a process that finds no cached code."""
-
-    given = False
-
-    def on_start(self, started: Any) -> None:
-        module = started.data["dispatcher"].py_func.__module__ or ""
-        if module.startswith("gainsmith.") and not self.given:
-            self.given = True
-            print("gainsmith: the first run compiles; later runs use the cache.", file=sys.stderr)
-
-    def on_end(self, ended: Any) -> None:
-        pass
+@cache
+def _say_once(text: str) -> None:
+    print(f"gainsmith: {text}.", file=sys.stderr)
 
 
-event.register("numba:compile", _CompileNotice())
+def _say_uncached(cause: str) -> None:
+    _say_once(f"compiled code cannot be cached ({cause}); set NUMBA_CACHE_DIR to a writable folder")
+
+
+class _NoCache(caching.NullCache):
+    """Leaves each process to compile for itself."""
+
+    def load_overload(self, signature: Any, context: Any) -> None:
+        _say_uncached("no folder is writable")
+
+
+class _Cache(caching.FunctionCache):
+    """Numba's choice of folder, with files of our own. A failure costs only a compile."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        digest = _source_digest(function.__module__.split(".")[1])
+        # Numba names code after the function, and watches only its file, not those it calls.
+        function.__qualname__ += f"_{digest}"
+        super().__init__(function)
+        self._cache_file = _Files(Path(self.cache_path), function, digest)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        loaded = super().load_overload(signature, context)
+        if loaded is None:
+            _say_once("the first run compiles; later runs use the cache")
+        return loaded
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        try:
+            super().save_overload(signature, compiled)
+        except OSError as error:
+            _say_uncached(error.strerror or str(error))
+
+
+class _Files:
+    """One file for each signature, named by what was compiled and led by a checksum.
+
+    Numba numbers its files in an index that it does not lock. Two processes can give one number to
+    different signatures, and every later process then runs the wrong code.
+    """
+
+    def __init__(self, folder: Path, function: Callable[..., Any], digest: str) -> None:
+        self.folder, self.function, self.suffix = folder, function, f".{digest}.jit"
+
+    def path(self, key: Any) -> Path:
+        versions = sys.version, numba.__version__, np.__version__
+        identity = repr((self.function.__module__, self.function.__qualname__, key, versions))
+        name = hashlib.sha256(identity.encode()).hexdigest()[:24]
+        return self.folder / f"{self.function.__name__}.{name}{self.suffix}"
+
+    def load(self, key: Any) -> Any:
+        try:
+            content = self.path(key).read_bytes()
+        except OSError:
+            return None
+        checksum, payload = content[:32], content[32:]
+        if hashlib.sha256(payload).digest() != checksum:
+            return None
+        saved_key, code = pickle.loads(payload)
+        return code if saved_key == key else None  # Two types may print alike.
+
+    def save(self, key: Any, code: Any) -> None:
+        # A folder serves one folder of source, so any other digest there is out of date.
+        for path in self.folder.glob("*.jit"):
+            if not path.name.endswith(self.suffix):
+                with suppress(OSError):
+                    path.unlink()
+        payload = serialize.dumps((key, code))
+        partial = self.folder / f"{uuid.uuid4().hex}{self.suffix}"
+        try:
+            partial.write_bytes(hashlib.sha256(payload).digest() + payload)
+            partial.replace(self.path(key))
+        finally:
+            partial.unlink(missing_ok=True)
