@@ -1,13 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test test-install test-oldest lint benchmark
 
 demo: .venv/core.stamp
 	$(BIN)/gainsmith design --example cartpole
 
 test: .venv/test.stamp
 	$(BIN)/pytest
+
+test-install: .venv/test.stamp
+	$(BIN)/pytest -m install tests/test_install.py
+
+test-oldest:
+	$(PYTHON) -m venv .venv/oldest
+	.venv/oldest/bin/pip install --quiet --constraint .ci/oldest.txt --editable '.[test]'
+	.venv/oldest/bin/pytest
 
 lint: .venv/test.stamp
 	$(BIN)/ruff check .
