@@ -11,7 +11,7 @@ for _variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ[_variable] = "1"
 
 
-def side_by_side(calls, seconds=0.02, rounds=3):
+def side_by_side(calls, seconds=0.02, rounds=3, clock=time.perf_counter):
     """Return each call's median warm time. Turns alternate, so that drift hits all alike.
 
     A call that raises is left out, and one that is far slower than the rest runs only once.
@@ -24,9 +24,9 @@ def side_by_side(calls, seconds=0.02, rounds=3):
             end = time.perf_counter() + seconds
             try:
                 while True:
-                    begin = time.perf_counter()
+                    begin = clock()
                     call()
-                    times[name].append(time.perf_counter() - begin)
+                    times[name].append(clock() - begin)
                     if time.perf_counter() > end:
                         break
             except Exception:

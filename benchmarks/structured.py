@@ -57,7 +57,7 @@ def small():
             print(f"{row['plant']}: cost {cost} after {measure.duration(spent)}")
             continue
         one, quick = timed(ours, data, starts=1)
-        theirs, slow = timed(recipes.output_feedback, data["A"], data["B"], data["C"])
+        (theirs, _), slow = timed(recipes.output_feedback, data["A"], data["B"], data["C"])
         reached.append(np.array([cost, one, theirs]) / float(row["best_lq"]))
         seconds.append((spent, quick, slow))
         ratios += [slow / quick] if abs(one / theirs - 1) < 1e-3 else []
@@ -91,7 +91,7 @@ def large():
                 name, row["states"], "not found", "", measure.duration(quick), "", "", peak >> 20
             )
             continue
-        theirs, slow = timed(recipes.output_feedback, data["A"], data["B"], data["C"])
+        (theirs, _), slow = timed(recipes.output_feedback, data["A"], data["B"], data["C"])
         speed = measure.duration(quick), f"{theirs:.7g}", f"{slow / quick:.1f}"
         measure.row(name, row["states"], f"{cost:.7g}", row["best_lq"], *speed, peak >> 20)
 
@@ -111,8 +111,10 @@ def many():
         cost, quick = timed(
             lambda: gs.design(gs.Ensemble(plants), UNIT, gs.StateFeedback(mask)).cost  # noqa: B023
         )
-        pairs = [(plant.A, plant.B) for plant in plants]
-        theirs, slow = timed(recipes.from_a_stable_start, pairs, mask, start, plants[0].dt > 0)
+        stacks = [plant.A for plant in plants], [plant.B for plant in plants]
+        (theirs, _), slow = timed(
+            recipes.from_a_stable_start, *stacks, mask, start, plants[0].dt > 0
+        )
         times = measure.duration(quick), f"{theirs:.7g}", measure.duration(slow)
         measure.row(name, f"{cost:.7g}", *times, f"{slow / quick:.1f}")
 
