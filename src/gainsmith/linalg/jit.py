@@ -14,6 +14,7 @@ import numba
 import numpy as np
 from numba import njit
 from numba.core import caching, serialize
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -107,7 +108,8 @@ class _Cache(caching.FunctionCache):
         self._cache_file = _Files(Path(self.cache_path), function, digest)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        loaded = super().load_overload(signature, context)
+        rtsys.initialize(context)  # Numba would import its whole compiler: a fifth of a short run.
+        loaded = self._load_overload(signature, context)
         if loaded is None:
             _say_once("the first run compiles; later runs use the cache")
         return loaded
