@@ -148,6 +148,12 @@ def python(code, **environment):
     )
 
 
+def test_a_simple_design_does_not_load_what_it_does_not_use():
+    code = "import sys, gainsmith.cli.main as m; m.main(['design', '--example', 'cartpole'])"
+    loaded = python(f"{code}; print(*sys.modules)").stdout.split()
+    assert not {"scipy.optimize", "scipy.special", "scipy.io", "matplotlib"} & set(loaded)
+
+
 def test_help_does_not_load_numba():
     code = "import sys, gainsmith.cli.main as m; m.main(['design', '--help']); print(*sys.modules)"
     loaded = python(code).stdout.split()

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy import optimize
 
 from gainsmith.arrays import Array, ComplexArray
 
@@ -46,6 +45,7 @@ def _scaled(matrices: ComplexArray, logs: Array) -> ComplexArray:
 
 def _least_scaled(matrix: ComplexArray, logs: Array) -> tuple[float, Array]:
     """Return the least of `|D M D^-1|` over diagonal D, and log D. The problem is convex."""
+    from scipy import optimize  # Slow to import, and a loop with one input never needs it.
 
     def cost(logs: Array) -> tuple[float, Array]:
         left, values, right = np.linalg.svd(_scaled(matrix, logs))

@@ -10,6 +10,7 @@ from cyclopts import Parameter
 
 from gainsmith.cli.messages import say
 from gainsmith.errors import InputError
+from gainsmith.extras import optional
 
 Output = Annotated[Path | None, Parameter(name=["--output", "-o"])]
 
@@ -83,14 +84,13 @@ def require_writable(
 ) -> None:
     """Refuse, before any work, outputs that could not be written or would replace the input."""
     from gainsmith.api.outputs.saving import require_savable
-    from gainsmith.io.figures import panels
 
     if output is not None and not stack:
         require_savable(output)
     if report is not None:
         if report.suffix.lower() not in (".html", ".htm"):
             raise InputError(f"--report is {report}; expected a name that ends in .html")
-        panels(1, 1)
+        optional("matplotlib.figure")
     if stack and (report or (output and output.suffix.lower() not in ("", ".npz"))):
         raise InputError("a stack has no report, and its -o is an .npz file or a folder")
     places = [path.resolve() for path in (output, report, source) if path is not None]

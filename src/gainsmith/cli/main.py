@@ -1,5 +1,7 @@
 """The command line. Each command imports the library itself, so that `--help` starts at once."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -15,6 +17,8 @@ from gainsmith.cli.reproduce import reproduce
 from gainsmith.cli.sweep import sweep
 from gainsmith.errors import GainsmithError, InputError
 
+_YOUNG_OBJECTS = 50_000  # At Python's default, the imports set off hundreds of collections.
+
 app = App(
     name="gainsmith",
     help="Design optimal feedback controllers, from any start, and check them.",
@@ -27,6 +31,9 @@ for command in (design, learn, check, export, sweep, reproduce):
 
 def main(arguments: list[str] | None = None) -> int:
     """Run a command and return its exit code."""
+    if arguments is None:  # The process is ours. Collecting garbage would slow its start and end.
+        gc.set_threshold(_YOUNG_OBJECTS)
+        atexit.register(gc.freeze)
     try:
         code = app(arguments, exit_on_error=False, result_action="return_value")
         sys.stdout.flush()

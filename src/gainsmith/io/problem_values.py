@@ -7,7 +7,6 @@ import numpy as np
 
 from gainsmith.errors import InputError
 from gainsmith.io.files import read_values
-from gainsmith.io.matlab import Unreadable
 from gainsmith.io.problem_file import KNOWN
 
 _SECTIONS = ("problem", "plant", "cost", "controller", "options")
@@ -48,6 +47,8 @@ def _flattened(values: dict[str, Any], path: Path) -> tuple[dict[str, Any], list
 
 
 def _from_workspace(values: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    from gainsmith.io.matlab import Unreadable  # It imports SciPy's readers.
+
     objects = [key for key, value in values.items() if isinstance(value, Unreadable)]
     for key in set(objects) & _WANTED:
         raise InputError(f"{key} is a MATLAB object; save numbers, 'text' or a {{cell}} of text")

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from gainsmith.arrays import Array, BoolArray, IntArray
 from gainsmith.policies.policy import Policy
@@ -131,4 +130,6 @@ def _chance_of_saving(savings: list[float]) -> float:
     if len(savings) < 2 or not any(savings):
         return 0.0
     error = np.std(savings, ddof=1) / math.sqrt(len(savings)) + 1e-300
+    from scipy import special  # Slow to import, and many runs never come here.
+
     return float(special.stdtr(len(savings) - 1, np.mean(savings) / error))

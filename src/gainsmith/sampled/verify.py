@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from gainsmith.policies.policy import Policy
 from gainsmith.sampled.episodes import Episodes
@@ -126,6 +125,8 @@ def _trend(batches: list[Episodes], aim: Aim) -> Trend:
 
 
 def _measured(batches: list[Episodes]) -> Verification:
+    from scipy import special  # Every command imports this module, and few come here.
+
     totals = np.concatenate([x.costs.sum(1) for x in batches])
     count, falls = len(totals), int(sum(x.fell.sum() for x in batches))
     mean, half = float(totals.mean()), math.inf
