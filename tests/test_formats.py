@@ -9,11 +9,14 @@ import hdf5storage
 import numpy as np
 import pytest
 import scipy.io
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import linalg, signal, sparse
 
 import gainsmith as gs
 from gainsmith.cli.main import main
 from gainsmith.io.files import read_values
+from gainsmith.io.tables import matrices_from
 
 A, B = np.array([[0, 1, 0], [0, 0, 2], [-1, 3, 0]]), np.array([[0, 0.5], [0, 0], [1.25, -2]])
 Q, R = np.diag([4, 1, 2]), 0.5
@@ -204,6 +207,24 @@ def test_bad_csv(design, tmp_path, content, cause):
         "--A", "[0 1 0; 0 0 2; -1 3 0]", "--B", tmp_path / "b.csv", "--Q", 1, "--R", 1, "--dt", 0
     )
     assert (code, "b.csv" in err, cause in err) == (2, True, True), err
+
+
+CELLS = ["0", "1", "2", "05", "250", "0.0", "1.", "-.5", "+2.5e-3", "1e5", "", "1.2.3", "e", "-"]
+
+
+@settings(max_examples=300)
+@given(st.data(), st.integers(1, 3), st.sampled_from("AB"))
+def test_a_bare_csv_file_is_read_as_any_other(tmp_path_factory, data, width, key):
+    row = st.lists(st.sampled_from(CELLS[:10] * 5 + CELLS), min_size=width, max_size=width)
+    text = "\n".join(map(",".join, data.draw(st.lists(row, min_size=1, max_size=3))))
+    path, outcomes = tmp_path_factory.getbasetemp() / "bare.csv", []
+    for ending in ("\n", "\n \n"):  # The space keeps it from the quick reader.
+        path.write_text(text + ending)
+        try:
+            outcomes.append(np.asarray(matrices_from({key: str(path)})[key]).tolist())
+        except gs.InputError as error:
+            outcomes.append(str(error))
+    assert outcomes[0] == outcomes[1]
 
 
 @pytest.mark.parametrize("name", ["p.toml", "p.npz", "v7.mat", "v73.mat", "v4.mat"])

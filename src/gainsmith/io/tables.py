@@ -38,7 +38,7 @@ def matrices_from(arguments: Mapping[str, str]) -> dict[str, Any]:
     mapped = {key: x for key, x in arguments.items() if x.lower().endswith(".npy")}
     texts = {key: _text(key, Path(x)) for key, x in arguments.items() if key not in typed | mapped}
     # A single column with decimal commas shows no semicolon, but its sister files do.
-    semicolons = any(re.search(r"\d\W*;\W*\d", text) for text in texts.values())
+    semicolons = any(re.search(r"\d\W*;\W*\d", x) for x in texts.values() if ";" in x)
     values = {key: _typed(key, x) for key, x in typed.items()}
     values |= {key: _mapped(key, x) for key, x in mapped.items()}
     commas = any(re.search(r"\d\W*,\W*\d", text) for key, text in texts.items() if key != "B")
@@ -97,7 +97,7 @@ def _text(key: str, path: Path) -> str:
             raise InputError("this is not UTF-8 text; save it as CSV")
     except InputError as error:
         raise InputError(f"{path}: for {key}, {error}") from None
-    return text.translate(_TIDY)
+    return text if text.isascii() else text.translate(_TIDY)
 
 
 def _lines(text: str, semicolons: bool) -> tuple[list[Line], str]:
@@ -115,7 +115,27 @@ def _lines(text: str, semicolons: bool) -> tuple[list[Line], str]:
     return [(number, cells) for number, cells in numbered if any(cells)], separator
 
 
+def _bare(text: str) -> Any:
+    """Return a matrix that is only numbers and commas, by NumPy's far faster reader.
+
+    Return None at anything that `_table` might read another way, or refuse.
+    """
+    if "," not in text or text.encode().translate(None, b"0123456789.eE+-,\n"):
+        return None
+    try:
+        matrix = np.loadtxt(text.splitlines(), delimiter=",", ndmin=2)
+    except ValueError:
+        return None
+    if text.count(".") < matrix.size:
+        numbered = any((x == np.arange(len(x))).all() for x in (matrix[0], matrix[:, 0]))
+        if numbered or re.search(r",0\d", "," + text.replace("\n", ",")):
+            return None
+    return matrix if len(matrix) > 1 else matrix[0]
+
+
 def _table(text: str, semicolons: bool) -> _Table:
+    if not semicolons and (bare := _bare(text)) is not None:
+        return _Table(bare, [], [])
     lines, separator = _lines(text, semicolons)
     while lines and not any(cells[0] for _, cells in lines):  # An empty column in front.
         lines = [(number, cells[1:]) for number, cells in lines]
