@@ -297,6 +297,6 @@ FEATURES = {
     "load-csv": (partial(load_problem, "csv"), STATES, "states", "NumPy*"),
     "load-mat": (partial(load_problem, "mat"), STATES, "states", "SciPy*"),
     "load-result": (load_result, STATES, "states", "json*"),
-    "report": (report, STATES, "states", "control*"),
+    "report": (report, STATES, "states", "control"),
     "export": (export, STATES, "states", "control*"),
 }

@@ -168,8 +168,8 @@ def report(A, B, K=None):
 
     K = riccati(A, B)["K"] if K is None else K
     found, (n, m), F = margins(A, B, K), B.shape, A - B @ K
-    figure = Figure((13.8, 7.2), layout="constrained")
-    axes, poles = figure.subplots(2, 2).ravel(), np.linalg.eigvals(F)
+    figure = Figure((13.8, 7.2))
+    axes, poles = figure.subplots(2, 3).ravel(), np.linalg.eigvals(F)
     times = np.linspace(0, -6 / poles.real.max(), 401)
     states = control.step_response(control.ss(F, B.sum(1), np.eye(n), 0), times).outputs[:, 0]
     for panel, letter, rows in ((axes[0], "x", states[:7]), (axes[1], "u", (-K @ states)[:7])):
@@ -181,8 +181,10 @@ def report(A, B, K=None):
     T = control.ss(F, B, K, 0)(1j * grid, squeeze=False)
     for name, values in (("S", np.eye(m)[..., None] - T), ("T", T)):
         axes[3].loglog(grid, np.linalg.norm(values, 2, (0, 1)), label=name)
-    for panel, title in zip(axes, ("States", "Commands", "Poles", "Sensitivity"), strict=True):
-        panel.set(title=title, xlabel="x", ylabel="y")
+    for panel in axes[4:]:  # It has no search to show, and draws a line in its place.
+        panel.plot(np.sort(poles.real)[:7], "o-", label="search")
+    for index, panel in enumerate(axes):
+        panel.set(title=f"Panel {index}", xlabel="x", ylabel="y")
         panel.grid(alpha=0.25)
         panel.legend(fontsize="small")
     figure.savefig(picture := io.BytesIO(), format="png", dpi=120)

@@ -7,6 +7,7 @@ from gainsmith.extras import optional
 _COLOURS = ("#000000", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#7f7f7f", "#e69f00")
 _DASHES = ("-", "--", "-.", ":", (0, (6, 1, 1, 1, 1, 1)), (0, (1, 3)), (0, (8, 3)))
 _MARKERS = "os^DvPX"
+_WIDTH, _HEIGHT = 4.6, 3.6  # Of a panel, in inches.
 
 
 def pyplot_figure() -> Any:
@@ -23,12 +24,31 @@ def panels(rows: int, columns: int, figure: Any = None) -> tuple[Any, list[Any]]
     from cycler import cycler
 
     figure = figure or figures.Figure()
-    figure.set(size_inches=(4.6 * columns, 3.6 * rows), layout_engine="constrained")
+    figure.set(size_inches=(_WIDTH * columns, _HEIGHT * rows), layout_engine="constrained")
     axes = list(figure.subplots(rows, columns, squeeze=False).flat)
     for panel in axes:
         panel.set_prop_cycle(cycler(color=_COLOURS, linestyle=_DASHES))
         panel.grid(alpha=0.25)
     return figure, axes
+
+
+def fix_layout(figure: Any) -> None:
+    """Give a figure that will not be resized fixed margins, which halves the time to draw it."""
+    figure.set_layout_engine(None)
+    rows, columns = figure.axes[0].get_gridspec().get_geometry()
+    left, bottom, top = 1.05 / _WIDTH, 0.55 / _HEIGHT, 0.45 / _HEIGHT  # Room for labels, in inches.
+    heading = 0.6 * top if figure.get_suptitle() else 0.0
+    figure.subplots_adjust(
+        left=left / columns,
+        right=1.0 - 0.03 / columns,
+        bottom=bottom / rows,
+        top=1.0 - (top + heading) / rows,
+        wspace=left / (1.0 - left),
+        hspace=(top + bottom) / (1.0 - top - bottom - heading / rows),
+    )
+    for panel in figure.axes:  # Matplotlib would measure every tick to place these.
+        panel.set_title(panel.get_title(), y=1.06)  # Above any power of ten on the axis.
+        panel.xaxis.set_label_coords(0.5, -0.12)
 
 
 def marker(index: int) -> dict[str, Any]:

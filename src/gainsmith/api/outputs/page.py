@@ -9,6 +9,7 @@ from gainsmith.api.learned import Learned
 from gainsmith.api.outputs.facts import Fact, Table, pole_label, summary_of
 from gainsmith.api.outputs.plots import plot
 from gainsmith.api.result import Result
+from gainsmith.io.figures import fix_layout
 
 _MAX_PLANTS, _MAX_MODES = 1000, 20
 _STYLE = """
@@ -65,7 +66,8 @@ def report(result: Result | Learned) -> str:
             for mode in result.modes[:_MAX_MODES]
         ]
         later["The slowest modes"] = Table(["Pole", "frequency", "damping"], rows)
-    plot(result).savefig(picture := io.BytesIO(), format="png", dpi=120)
+    fix_layout(figure := plot(result))
+    figure.savefig(picture := io.BytesIO(), format="png", dpi=120)
     sections = "".join(f"<h2>{title}</h2>\n{_table(table)}" for title, table in later.items())
     return f"""<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
