@@ -12,9 +12,11 @@ from gainsmith.optim.schedule import shift_of
 from gainsmith.policies.act import Form
 from gainsmith.sampled import estimators
 from gainsmith.sampled.critic import Critic, lstdq_backup
+from gainsmith.sampled.regression import quantile
 from gainsmith.sampled.rollouts import Rollouts
 from gainsmith.sampled.runner import Runner
 from gainsmith.sampled.searched import Searched
+from gainsmith.sampled.sensitivities import sensitivities
 from gainsmith.sampled.trials import Trials
 
 A, B = np.array([[0.9, 0.4], [0, 1.1]]), np.array([[0.1, 0.3], [1, 0]])
@@ -92,6 +94,13 @@ def test_the_lstdq_critic_is_exact_without_noise():
     np.testing.assert_allclose(point.gradient, exact.gradient, rtol=1e-7)
 
 
+def test_a_critic_that_doubts_stability_gives_no_finite_cost():
+    backup = np.zeros((3, 3, 3))
+    backup[1, 0, 1] = backup[1, 1, 0] = -1.0  # Only the cross term grows, so P stays definite.
+    critic, gain = Critic(backup, np.eye(3), 2), np.zeros((1, 2))
+    assert [critic.at(gain, shift).cost for shift in (0.0, 1.0, 0.1)] == [np.inf, 2.0, np.inf]
+
+
 @settings(max_examples=20)
 @given(st.integers(1, 4), st.integers(1, 3), st.integers(0, 5), st.booleans(), st.integers(0, 999))
 def test_a_policys_jacobian(p, m, hidden, relu, seed):
@@ -103,6 +112,27 @@ def test_a_policys_jacobian(p, m, hidden, relu, seed):
     )
     expected = differences(lambda x: replace(policy, parameters=x)(seen), parameters)
     np.testing.assert_allclose(policy.jacobian(seen), expected.transpose(1, 2, 0), atol=1e-6)
+
+
+@pytest.mark.parametrize("hidden", [0, 3])
+def test_sensitivities_are_sums_over_the_jacobians_of_the_steps_taken(hidden):
+    rng, source = np.random.default_rng(0), gs.PlantSimulator(PLANT, COST)
+    parameters = 0.3 * rng.normal(size=6 + 5 * hidden)
+    policy = gs.Policy(Form(2, 2, 2, hidden=hidden), parameters, np.zeros(2), source.spaces.limits)
+    episodes, free = Runner(source, rng, 5).run(policy, np.array([5, 2, 4])), np.array([0, 2, 3, 5])
+    pushes, weights = rng.normal(size=(3, 5, 2)), rng.uniform(size=(3, 5))
+    J = np.linalg.inv(ROOT) @ [policy.jacobian(x)[..., free] for x in episodes.signals[:, :-1]]
+    J *= episodes.live[..., None, None]
+    found = sensitivities(policy, free, ROOT, episodes)
+    np.testing.assert_allclose(found.summed(pushes), np.einsum("eti,etip->ep", pushes, J))
+    np.testing.assert_allclose(found.metric(weights), np.einsum("et,etip,etiq->pq", weights, J, J))
+
+
+@pytest.mark.parametrize("shape", [1, 2, 7, (40, 3)])
+@pytest.mark.parametrize("share", [0, 0.04, 0.5, 0.75, 1])
+def test_quantiles_are_numpys(shape, share):
+    values = np.random.default_rng(0).normal(size=shape)
+    np.testing.assert_array_equal(quantile(values, share), np.quantile(values, share, axis=0))
 
 
 def test_a_policy_with_memory_follows_its_law():

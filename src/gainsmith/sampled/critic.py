@@ -9,6 +9,7 @@ import math
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import lapack
 
 from gainsmith.arrays import Array
 from gainsmith.linalg.definite import solve_definite
@@ -21,6 +22,9 @@ from gainsmith.sampled.dynamics import Model
 from gainsmith.sampled.regression import nearness, pairs, products, quadratic_form, solve
 
 MAX_LSTDQ_SIGNALS = 40
+_SCHEDULE = Schedule(
+    max_steps=200, max_stage_steps=5, max_stages=40, final_tolerance=1e-7, least_headroom=1e-3
+)
 
 
 def _basis(n: int) -> Array:
@@ -54,6 +58,13 @@ class Critic:
     def __init__(self, backup: Array, weight: Array, states: int) -> None:
         self.backup, self.weight, self.upper = backup, weight, pairs(states)
         self.doubled = 2.0 - np.eye(states)[self.upper]
+        self._loops: list[_Loop] = []
+
+    def loop(self, K: Array) -> "_Loop":
+        """Return a gain's loop. Annealing tries many shifts for one gain, with trials between."""
+        known = [loop for loop in self._loops if loop.K is K]
+        self._loops = [*(x for x in self._loops if x.K is not K), *(known or [_Loop(self, K)])][-2:]
+        return self._loops[-1]
 
     def at(self, parameters: Array, shift: float, ceiling: float = math.inf) -> "Appraisal":
         """Evaluate a gain."""
@@ -70,8 +81,20 @@ class Critic:
         """Anneal from the zero gain, by Gauss-Newton steps."""
         states = self.upper[0][-1] + 1
         start = np.zeros((len(self.weight) - states, states))
-        schedule = Schedule(max_steps=200, max_stage_steps=5, max_stages=40, final_tolerance=1e-7)
-        return anneal(self, start, target, Method(directions.gauss_newton, Prescribed()), schedule)
+        return anneal(self, start, target, Method(directions.gauss_newton, Prescribed()), _SCHEDULE)
+
+
+class _Loop:
+    """What a gain's appraisals share, whatever the shift."""
+
+    def __init__(self, critic: Critic, K: Array) -> None:
+        self.K, law = K, np.vstack([np.eye(K.shape[1]), -K])
+        self.closed = (law.T @ critic.backup @ law)[:, *critic.upper] * critic.doubled
+        self.stage = law.T @ critic.weight @ law
+
+    @cached_property
+    def growth(self) -> float:
+        return 0.5 * math.log(np.abs(np.linalg.eigvals(self.closed)).max() + 1e-300)
 
 
 class Appraisal:
@@ -81,20 +104,25 @@ class Appraisal:
 
     def __init__(self, critic: Critic, K: Array, shift: float) -> None:
         self.parameters, self.shift, n = K, shift, K.shape[1]
-        law, self._critic = np.vstack([np.eye(n), -K]), critic
-        closed = (law.T @ critic.backup @ law)[:, *critic.upper] * critic.doubled
-        self.headroom = shift - 0.5 * math.log(np.abs(np.linalg.eigvals(closed)).max() + 1e-300)
-        self.cost = math.inf
-        if self.headroom > 1e-12:
-            self._stage = law.T @ critic.weight @ law
-            self._system = np.eye(len(closed)) - discount_of(shift) * closed
-            terms = np.linalg.solve(self._system.T, self._stage[critic.upper] * critic.doubled)
-            self.P = quadratic_form(terms, n)
+        self._critic, self._loop, self.cost = critic, critic.loop(K), math.inf
+        closed, self._stage = self._loop.closed, self._loop.stage
+        self._system = np.eye(len(closed)) - discount_of(shift) * closed
+        stage = self._stage[critic.upper] * critic.doubled
+        *_, terms, singular = lapack.dgesv(self._system.T, stage)
+        self.P = quadratic_form(terms, n)
+        if singular or not np.isfinite(terms).all():
+            return
+        # The growth rate takes far longer than the rest, so its test comes last.
+        if np.linalg.eigvalsh(self.P)[0] > -1e-9 * np.trace(self.P) and self.headroom > 1e-12:
             self.H = critic.weight + discount_of(shift) * np.tensordot(terms, critic.backup, 1)
             self.G = self.H[n:, n:]
             self.E = self.G @ K - self.H[n:, :n]
-            if np.linalg.eigvalsh(self.P)[0] > -1e-9 * np.trace(self.P):
-                self.cost = float(np.trace(self.P))
+            self.cost = float(np.trace(self.P))
+
+    @property
+    def headroom(self) -> float:
+        """How far the shift may fall while the second moment stays bounded."""
+        return self.shift - self._loop.growth
 
     @cached_property
     def gradient(self) -> Array:

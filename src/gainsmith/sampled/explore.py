@@ -19,6 +19,7 @@ from gainsmith.sampled.identify import (
     start_centre,
     start_moment,
 )
+from gainsmith.sampled.regression import quantile
 from gainsmith.sampled.runner import Runner
 from gainsmith.sampled.stepping import CAPPED, TERMINATED, TRUNCATED
 from gainsmith.sampled.synthesis import Design
@@ -93,7 +94,7 @@ class Explorer:
         self._parts.append(Transitions.of(episodes))
         self._rows += len(self._parts[-1].age)
         self._fell |= bool((episodes.fell & (episodes.endings == TERMINATED)).any())
-        self._holds = bool(np.isin(episodes.endings, (CAPPED, TRUNCATED)).any())
+        self._holds = bool({CAPPED, TRUNCATED} & {*episodes.endings.tolist()})
         self._held |= self._holds
         clipped = (self._parts[-1].actions[:, None] == self.brief.limits).any(1)
         self._wild = not self._wild and 2 * clipped.sum() > clipped.size
@@ -165,5 +166,5 @@ def _guard(data: Transitions, found: Design) -> Guard:
     """End episodes whose cost-to-go is far above that of the first steps."""
     model, ages = found.model, data.age[found.model.rows]
     early = model.signals[ages <= ages.min() + 2, : len(found.P)] - found.state
-    level = 9.0 * np.quantile(((early @ found.P) * early).sum(1), 0.8)
+    level = 9.0 * quantile(((early @ found.P) * early).sum(1), 0.8)
     return Guard(found.value_root / math.sqrt(level)) if level > 0.0 else NO_GUARD

@@ -8,6 +8,7 @@ import numpy as np
 from gainsmith.arrays import Array, IntArray
 from gainsmith.policies.policy import Policy
 from gainsmith.sampled.redundancy import clocks, independent
+from gainsmith.sampled.regression import quantile
 from gainsmith.sampled.transitions import Transitions
 
 _EARLY = 10  # Scales come from these first steps, which the policy has had no time to quieten.
@@ -93,5 +94,5 @@ def frame_about(data: Transitions, bearings: Bearings, limits: Array) -> Frame:
 
 
 def _size(early: Array, everything: Array) -> Array:
-    typical, largest = np.quantile(np.abs(early), 0.75, axis=0), np.abs(everything).max(0)
+    typical, largest = quantile(np.abs(early), 0.75), np.abs(everything).max(0)
     return np.where(typical > 1e-6 * largest, typical, np.where(largest > 0.0, largest, 1.0))

@@ -58,7 +58,13 @@ def _returned(call: str, values: Any, names: str) -> Any:
 
 def _stepper(env: Any) -> Callable[[Any], Any]:
     names = "observation, reward, terminated, truncated, info"
-    return lambda action: _returned("step", env.step(action), names)
+
+    def step(action: Any) -> Any:
+        values = env.step(action)
+        sound = type(values) is tuple and len(values) == 5  # Every step comes here.
+        return values if sound else _returned("step", values, names)
+
+    return step
 
 
 def _reset(env: Any, **keywords: Any) -> Any:
@@ -98,7 +104,7 @@ class SingleEnvironment:
             applied = action.astype(dtype)
             action[:] = applied
             observation, reward, terminated, truncated, _ = step(applied.reshape(shape))
-            seen[:] = np.ravel(observation)
+            seen[:] = np.asarray(observation).ravel()
             reward = reward.item() if isinstance(reward, np.ndarray) else reward
             return None, -reward, ending_of(terminated, truncated)
 

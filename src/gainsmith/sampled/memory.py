@@ -56,5 +56,5 @@ def _present_suffices(present: Model, change: Array) -> bool:
     v, change, w = (x[:: 1 + len(change) // 2000] for x in (present.signals, change, w))
     if size > 20 or len(v) <= 3 * size * (size + 5) // 2:
         return False
-    X = np.hstack([v, products(v), v**3, np.ones((len(v), 1))])
+    X = np.hstack([v, products(v), v**2 * v, np.ones((len(v), 1))])
     return bool((mean_square(change - X @ solve(X, change, w), w) <= allowed).all())

@@ -32,7 +32,9 @@ def independent(data: Transitions, setpoint: Array, scale: Array, without: IntAr
         terms = rows[:, [j for j in kept if j != index]]
         if curved:
             pairs = distinct >= 3 * len(kept) * (len(kept) + 5) // 2
-            terms = np.hstack([terms, products(terms) if pairs else terms**2, terms**3, terms**4])
+            squares = terms**2  # NumPy's higher powers take far longer than products.
+            higher = products(terms) if pairs else squares, squares * terms, squares**2
+            terms = np.hstack([terms, *higher])
         X = np.hstack([terms, np.ones((len(rows), 1))])
         return rows[:, [index]] - X @ solve(X, rows[:, [index]], weights)
 

@@ -15,6 +15,7 @@ from gainsmith.sampled.estimators import Estimator, actor_critic, discounted
 from gainsmith.sampled.runner import Runner
 from gainsmith.sampled.sample import Batch, Sample, growth_of, pooled, sizes_of
 from gainsmith.sampled.searched import Searched
+from gainsmith.sampled.sensitivities import sensitivities, weighted_gram
 from gainsmith.sampled.trials import Draw, Trials
 
 _REACH = 4.0  # An episode lasts until the discount has fallen to exp(-4).
@@ -75,7 +76,6 @@ class Rollouts:
         return Sample(parameters, shift, *cost, mean[1:], covariance[1:, 1:], metric, headroom)
 
     def _scored(self, parameters: Array, shift: float) -> Iterator[Batch]:
-        assert self.estimator is not None
         runner, searched, length = self.runner, self.searched, self.length(shift)
         policy, root = searched.unpack(parameters)
         discount, size, m = discount_of(shift), len(parameters), len(root)
@@ -83,22 +83,29 @@ class Rollouts:
         for count in runner.chunks(policy, wanted, length, size * m // 4):
             kicks = runner.rng.standard_normal((count, length, m))
             episodes = runner.run(policy, np.full(count, length), noise=kicks @ root.T)
-            live, kicks = episodes.live, kicks[episodes.live]
-            episodes.costs[live] -= searched.bonus(root)
-            timely = discounted(live, 1.0 if self.estimator is actor_critic else discount)
-            moves = searched.sensitivities(policy, root, episodes)
-            scores, metric = np.zeros((count, length, size)), _summed_metric(moves, timely[live])
-            scores[live, : moves.shape[2]] = np.einsum("ti,tip->tp", kicks, moves)
-            pull = np.zeros(size)
-            if searched.learned:
-                lower, own = np.tril_indices(m), slice(moves.shape[2], None)
-                spread = np.linalg.inv(root).T @ (kicks[:, :, None] * kicks[:, None] - np.eye(m))
-                scores[live, own] = spread = spread[:, *lower]
-                metric = linalg.block_diag(metric, _summed_metric(spread[:, None], timely[live]))
-                pull[own] = searched.entropy * np.diag(1.0 / root.diagonal())[lower]
-            gradients = self.estimator(episodes, scores, discount) - np.outer(timely.sum(1), pull)
-            costs = discounted(episodes.charged_costs, discount).sum(1)
-            yield Batch(costs, gradients, metric, timely.sum(), sizes_of(episodes))
+            episodes.costs[:] -= searched.bonus(root) * episodes.live
+            yield self._batch(episodes, root, kicks, discount)
+
+    def _batch(self, episodes: Episodes, root: Array, kicks: Array, discount: float) -> Batch:
+        assert self.estimator is not None
+        searched, live, m = self.searched, episodes.live, len(root)
+        timely = discounted(live, 1.0 if self.estimator is actor_critic else discount)
+        moves = sensitivities(episodes.policy, searched.free, root, episodes)
+        metric, spread, pull = moves.metric(timely), np.zeros((*live.shape, 0)), np.zeros(0)
+        if searched.learned:
+            lower, squares = np.tril_indices(m), kicks[..., :, None] * kicks[..., None, :]
+            spread = (np.linalg.inv(root).T @ (squares - np.eye(m)))[..., *lower] * live[..., None]
+            metric = linalg.block_diag(metric, weighted_gram(spread, timely))
+            pull = searched.entropy * np.diag(1.0 / root.diagonal())[lower]
+
+        def scores(weights: Array) -> Array:
+            own = moves.summed(kicks * weights[..., None])
+            return np.hstack([own, np.einsum("etp,et->ep", spread, weights)])
+
+        gradients = self.estimator(episodes, scores, discount)
+        gradients[:, len(searched.free) :] -= np.outer(timely.sum(1), pull)
+        costs = discounted(episodes.charged_costs, discount).sum(1)
+        return Batch(costs, gradients, metric, timely.sum(), sizes_of(episodes))
 
     def _differences(self, parameters: Array, shift: float) -> Iterator[Batch]:
         searched, trials, length = self.searched, self.trials, self.length(shift)
@@ -132,10 +139,5 @@ class Rollouts:
         held = draw.weights * ~episodes.fell
         weights = (held if held.any() else draw.weights)[:, None] * np.ones(episodes.live.shape)
         timely = discounted(weights, discount_of(shift))
-        moves = self.searched.sensitivities(policy, root, episodes)
-        return _summed_metric(moves, timely[episodes.live]), float(timely.sum())
-
-
-def _summed_metric(moves: Array, weights: Array) -> Array:
-    flat = (moves * np.sqrt(weights)[:, None, None]).reshape(-1, moves.shape[2])
-    return flat.T @ flat
+        moves = sensitivities(policy, self.searched.free, root, episodes)
+        return moves.metric(timely), float(timely.sum())

@@ -51,7 +51,9 @@ def sizes_of(episodes: Episodes) -> Array:
     """Return the summed squared size of the signals at each time, and how many episodes ran."""
     running = np.arange(episodes.tape.shape[1]) <= episodes.lengths[:, None]
     unit = np.abs(episodes.signals[:, :3]).mean((0, 1)) + 1e-300
-    return np.array([(((episodes.signals / unit) ** 2).sum(2) * running).sum(0), running.sum(0)])
+    scaled = episodes.signals / unit
+    squares = np.einsum("eti,eti->et", scaled, scaled)
+    return np.array([(squares * running).sum(0), running.sum(0)])
 
 
 def growth_of(sizes: Array) -> float:

@@ -7,7 +7,6 @@ import numpy as np
 
 from gainsmith.arrays import Array, IntArray
 from gainsmith.policies.policy import Policy
-from gainsmith.sampled.episodes import Episodes
 
 
 @dataclass(frozen=True)
@@ -37,11 +36,6 @@ class Searched:
             root[np.tril_indices(len(root))] = parameters[len(self.free) :]
         covariance = None if self.policy.covariance is None else root @ root.T
         return replace(self.policy, parameters=values, covariance=covariance), root
-
-    def sensitivities(self, policy: Policy, root: Array, episodes: Episodes) -> Array:
-        """Return how each step's mean action moves with the parameters, in units of the noise."""
-        moves = policy.jacobian(episodes.signals[:, :-1][episodes.live])[:, :, self.free]
-        return np.linalg.inv(root) @ moves
 
     def bonus(self, root: Array) -> float:
         """Return what the entropy takes off each step's cost."""

@@ -14,6 +14,7 @@ from gainsmith.sampled.regression import (
     nearness,
     products,
     quadratic_form,
+    quantile,
     semidefinite,
     solve,
     variance,
@@ -95,7 +96,7 @@ def _simplest(
             shares += 1e-3 * (bends < 1e-7 * slopes)
             choice = int(np.argmin(np.append(shares[0] / 4.0, shares[1:] + EXACT)))
             if shares[choice] < 0.7 * (best.unexplained if best else 1.0):
-                least, usual = np.quantile(targets[:, choice], [0.0, 0.5])
+                least, usual = targets[:, choice].min(), quantile(targets[:, choice], 0.5)
                 lowest = 0.0 if least >= 0.0 else 2.0 * least - usual
                 form = _form(found[:, choice], view, curved is products)
                 best = Quadratic(form, float(shares[choice]), choice > 0, lowest)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gainsmith.arrays import Array, IntArray
-from gainsmith.linalg.jit import entry, inlined, kernel
+from gainsmith.linalg.jit import entry, inlined, kernel, reduction
 from gainsmith.policies.act import Sizes, choose_action, form_signals
 
 CAP, LENGTH, ENDING = range(3)
@@ -145,13 +145,18 @@ LinearData = tuple[Array, Array, Array, Array, Array]
 """`[A B noise]`, `[C sensor noise]`, the stage weight, the initial state's root, and work space."""
 
 
+@reduction
+def _row_times(matrix: Array, row: int, vector: Array, count: int) -> float:
+    total = 0.0
+    for j in range(count):
+        total += matrix[row, j] * vector[j]
+    return total
+
+
 @inlined
 def _observe(sensing: Array, work: Array, n: int, rng: Any, seen: Array) -> None:
     for i in range(len(seen)):
-        total = 0.0
-        for j in range(n):
-            total += sensing[i, j] * work[j]
-        seen[i] = total
+        seen[i] = _row_times(sensing, i, work, n)
     for j in range(n, sensing.shape[1]):
         kick = rng.standard_normal()
         for i in range(len(seen)):
@@ -183,15 +188,9 @@ def advance_linear(
         work[j] = action[j - n] if j < len(weight) else rng.standard_normal()
     cost = 0.0
     for i in range(len(weight)):
-        total = 0.0
-        for j in range(len(weight)):
-            total += weight[i, j] * work[j]
-        cost += total * work[i]
+        cost += _row_times(weight, i, work, len(weight)) * work[i]
     for i in range(n):
-        total = 0.0
-        for j in range(width):
-            total += dynamics[i, j] * work[j]
-        work[width + i] = total
+        work[width + i] = _row_times(dynamics, i, work, width)
     for i in range(n):
         work[i] = work[width + i]
     _observe(sensing, work, n, rng, seen)
