@@ -11,6 +11,7 @@ from scipy import optimize
 from support import random_problem, seeds
 
 import gainsmith as gs
+from gainsmith.certify import peaks
 from gainsmith.cli.main import main
 
 pytestmark = pytest.mark.filterwarnings("ignore:stability_margins", "ignore::RuntimeWarning")
@@ -157,3 +158,11 @@ def test_the_check_command(tmp_path, capsys):
     assert (code, "1 of 3 plants" in out) == (1, True)
     assert run("--K", "[9 3]", "--A", "[0 1; 0 0]", "--B", "[0; 1]", "--dt", 0)[0] == 0
     assert run(easy)[0] == 2
+
+
+@pytest.mark.parametrize("coupling", [1, 1e-6, 0])
+def test_the_best_scaling_of_two_inputs_is_the_one_that_a_search_finds(coupling):
+    matrices = np.random.default_rng(0).normal(size=(20, 2, 2, 2)) @ [1, 1j]
+    matrices[:, 0, 1] *= coupling
+    searched = [peaks._least_scaled(matrix, np.zeros(2))[0] for matrix in matrices]
+    np.testing.assert_allclose(peaks._least_scaled_pairs(matrices), searched, rtol=1e-4)

@@ -45,7 +45,7 @@ def _scaled(matrices: ComplexArray, logs: Array) -> ComplexArray:
 
 def _least_scaled(matrix: ComplexArray, logs: Array) -> tuple[float, Array]:
     """Return the least of `|D M D^-1|` over diagonal D, and log D. The problem is convex."""
-    from scipy import optimize  # Slow to import, and a loop with one input never needs it.
+    from scipy import optimize  # Slow to import, and one or two inputs never need it.
 
     def cost(logs: Array) -> tuple[float, Array]:
         left, values, right = np.linalg.svd(_scaled(matrix, logs))
@@ -58,10 +58,18 @@ def _least_scaled(matrix: ComplexArray, logs: Array) -> tuple[float, Array]:
     return float(np.exp(found.fun)), found.x
 
 
+def _least_scaled_pairs(matrices: ComplexArray) -> Array:
+    """Return that least for each 2 by 2 matrix: D then gives the two off its diagonal one size."""
+    even = matrices.copy()
+    even[:, 0, 1] = even[:, 1, 0] = np.sqrt(matrices[:, 0, 1] * matrices[:, 1, 0])
+    return largest_gain(even)
+
+
 def structured_peak(response: Response, grid: Array, matrices: ComplexArray) -> tuple[float, float]:
     """Return the peak of the usual upper bound on mu, for a complex gain in each channel."""
-    if matrices.shape[-1] == 1:
-        return peak(response, largest_gain, grid, largest_gain(matrices))
+    if matrices.shape[-1] <= 2:
+        gain = largest_gain if matrices.shape[-1] == 1 else _least_scaled_pairs
+        return peak(response, gain, grid, gain(matrices))
     squares, logs = np.abs(matrices) ** 2, np.zeros(matrices.shape[:2])
     squares += 1e-24 * squares.max()
     squares *= 1.0 - np.eye(matrices.shape[1])
