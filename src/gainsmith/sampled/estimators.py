@@ -19,6 +19,7 @@ Estimator = Callable[[Episodes, Scores, float], Array]
 
 _TRACE = 0.9  # The lambda of LSTD(lambda) and of the generalised advantage.
 _WAVES = 96
+_BLOCK_STEPS = 500  # So many steps' traces stay in the cache.
 
 
 def discounted(costs: Array | BoolArray, discount: float) -> Array:
@@ -83,11 +84,15 @@ def actor_critic(episodes: Episodes, scores: Scores, discount: float) -> Array:
     over = np.flatnonzero(episodes.over & (lengths > 0))
     costs[over, lengths[over] - 1] += episodes.forfeits[over] * discount / (1 - discount)
     terms[over, lengths[over]] = 0.0
-    change, traces = _differences_and_traces(terms, lengths, discount)
-    system = traces.T @ change
+    system, target = np.zeros((terms.shape[2],) * 2), np.zeros(terms.shape[2])
+    stride = max(1, _BLOCK_STEPS // terms.shape[1])
+    for part in (slice(first, first + stride) for first in range(0, len(terms), stride)):
+        change, traces = _differences_and_traces(terms[part], lengths[part], discount)
+        system += traces.T @ change
+        target += costs[part][live[part]] @ traces
     system += 1e-6 * np.trace(system) / len(system) * np.eye(len(system))
-    value = linalg.lstsq(system, traces.T @ costs[live], lapack_driver="gelsy")[0]
-    costs[live] -= change @ value
+    values = terms @ linalg.lstsq(system, target, lapack_driver="gelsy")[0]
+    costs -= (values[:, :-1] - discount * values[:, 1:]) * live
     return scores(_summed_ahead(costs, discount * _TRACE))
 
 

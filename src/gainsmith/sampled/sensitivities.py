@@ -1,5 +1,6 @@
 """How each step's mean action moves with a policy's parameters, in units of the noise."""
 
+import itertools
 from typing import Protocol
 
 import numpy as np
@@ -33,16 +34,17 @@ def weighted_gram(rows: Array, weights: Array) -> Array:
 
 class _Dense:
     def __init__(self, policy: Policy, free: IntArray, unit: Array, episodes: Episodes) -> None:
-        signals, self.live = episodes.signals[:, :-1], episodes.live
-        slopes = policy.jacobian(signals.reshape(-1, signals.shape[2]))[:, :, free]
-        self.slopes, self.unit = slopes.reshape(*self.live.shape, *slopes.shape[1:]), unit
+        self.live = episodes.live
+        self.moves = unit @ policy.jacobian(episodes.signals[:, :-1][self.live])[:, :, free]
 
     def metric(self, weights: Array) -> Array:
-        moves = np.einsum("ij,etjp->etip", self.unit, self.slopes)
-        return weighted_gram(moves, (weights * self.live)[..., None])
+        return weighted_gram(self.moves, weights[self.live][:, None])
 
     def summed(self, pushes: Array) -> Array:
-        return np.einsum("eti,etip->ep", pushes @ self.unit * self.live[..., None], self.slopes)
+        taken, size = pushes[self.live], self.moves.shape[2]
+        ends = np.append(0, self.live.sum(1).cumsum())
+        parts = itertools.starmap(slice, itertools.pairwise(ends))
+        return np.array([taken[x].ravel() @ self.moves[x].reshape(-1, size) for x in parts])
 
 
 class _Factored:
