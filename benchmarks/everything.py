@@ -91,7 +91,11 @@ def main():
                 cells = command_line(case) if case.command and not given.library else [""] * 3
             first = size == sizes[0]
             measure.row(
-                *(name * first, f"{size:,}" + f" {unit}" * first, peer.replace("*", r"\*") * first),
+                *(
+                    name * first,
+                    f"{size:,}" + f" {unit[: -1 if size == 1 else None]}" * first,
+                    peer.replace("*", r"\*") * first,
+                ),
                 measure.duration(ours),
                 ratio(theirs, ours) + ", worse answer" * (not agrees),
                 size_of(peak),

@@ -100,7 +100,8 @@ def _costs_ahead(states, costs):
 
 
 def _temporal_differences(states, costs, discount=0.96):
-    i, j = np.triu_indices(states.shape[2])
+    n = states.shape[2]
+    i, j = np.triu_indices(n) if n <= 12 else np.diag_indices(n)
     terms = np.dstack([states[..., i] * states[..., j], np.ones(states.shape[:2])])
     now = terms[:, :-1].reshape(costs.size, -1)
     change = now - discount * terms[:, 1:].reshape(now.shape)
