@@ -95,7 +95,7 @@ def test_new_source_compiles_again_and_removes_only_the_old_code(folder, monkeyp
     assert compiles(FLOATS)
     (old,) = folder.iterdir()
     (bytecode := folder / "example.pyc").touch()
-    monkeypatch.setattr(jit, "_source_digest", lambda layer: "edited")
+    monkeypatch.setattr(jit, "source_digest", lambda layer: "edited")
     assert compiles(FLOATS)
     assert (old.exists(), bytecode.exists()) == (False, True)
 

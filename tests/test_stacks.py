@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.io import savemat
 from support import UNIT, error, exact_optimum, random_problem, riccati, seeds, time_bases
 
 import gainsmith as gs
@@ -376,3 +377,29 @@ def test_other_commands_refuse_a_saved_stack(run, command):
     design(*problems(2)[:2]).save("r.npz")
     code, _, err = run(command)
     assert (code, "stack" in err) == (gs.InputError.exit_code, True)
+
+
+def test_stack_files_that_could_be_misread_name_the_cause(run):
+    A, B = problems(5)[:2]
+    plain = {"A": np.moveaxis(A, 0, -1), "Q": 1, "R": 1, "dt": 1}
+    savemat("squeezed.mat", plain | {"B": B[:, :, 0].T})
+    savemat("shared.mat", plain | {"B": B[:, :, 0].T, "R": np.ones(5)})
+    np.savez("axes.npz", B=B[0], **plain)
+    np.savez("sensed.npz", **plain | {"A": A, "B": B, "C": np.eye(STATES)})
+    np.savez("notes.npz", **plain | {"A": A, "B": B, "notes": {"by": "me"}})
+    np.save("cut.npy", A)
+    Path("cut.npy").write_bytes(Path("cut.npy").read_bytes()[:-8])
+    Path("gap.json").write_text(json.dumps(plain | {"A": [[[1]], [[None]]], "B": 1}))
+    for line, code, text in [
+        ("squeezed.mat", 2, "3-by-1-by-5"),
+        ("shared.mat", 0, "each K 5 by 3"),
+        ("axes.npz", 2, "(3, 3, 5); expected square matrices, counted by the first axis"),
+        ("sensed.npz", 2, "takes no C"),
+        ("notes.npz", 0, "ignoring 'notes'"),
+        ("notes.npz --A cut.npy", 2, "cut short"),
+        ("notes.npz --A axes.npz", 2, "takes a .csv or .npy file"),
+        ("notes.npz --Q 1,000,1", 2, "decimals or thousands"),
+        ("gap.json", 2, "A[1, 0, 0] is None"),
+    ]:
+        found, out, err = run(f"design {line}")
+        assert (found, text in out + err) == (code, True), err

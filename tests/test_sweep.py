@@ -20,7 +20,7 @@ import gainsmith as gs
 from gainsmith.api import sweep as sweeping
 from gainsmith.api.outputs.trade_off import plot_trade_off
 from gainsmith.cli.main import main
-from gainsmith.cli.sweep import _grid
+from gainsmith.cli.vary import grid_from
 from gainsmith.optim.sharing import valid_executor
 
 VALUES = {"A": [[0, 1], [-1, -0.5]], "B": [[0], [1]], "C": [[1, 0]], "Q": 1, "R": 1, "dt": 0}
@@ -355,7 +355,7 @@ def test_the_command_exits_with_4_if_a_case_fails(listed, failed, run):
     ],
 )
 def test_values_as_people_type_them(text, grid):
-    assert _grid([text]) == grid
+    assert grid_from([text]) == grid
 
 
 @pytest.mark.parametrize(
@@ -416,3 +416,25 @@ def test_the_local_cluster_listens_on_loopback_and_has_no_dashboard(cluster):
 
 def worker_ports(cluster):
     return cluster.run(lambda dask_worker: dask_worker.http_server.port).values()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        *(
+            (x, "separated by commas")
+            for x in ("Q=[10,1];[1,10]", "Q=[10 1] [1 10]", "R=1:5", "R=1 2", "R=1,2,", "Q=[1][2]")
+        ),
+        *(
+            (x, "decimals or thousands")
+            for x in ("R=1,5, 2,5", "R=2,05", "Q=1,000", "Q=[1,000]  ,[1,5 2,5]")
+        ),
+    ],
+)
+def test_values_that_could_be_misread_are_refused(run, text, cause):
+    code, _, err = run("--vary", text)
+    assert (code, cause in err) == (2, True)
+
+
+def test_quoted_values_are_numbers_and_true_is_not_a_weight():
+    assert grid_from(['R="0.1", "1"', "Q=true"]) == {"R": [0.1, 1], "Q": ["true"]}

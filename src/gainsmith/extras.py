@@ -5,14 +5,15 @@ from typing import Any
 
 from gainsmith.errors import InputError
 
+_CUDA = '"cupy-cuda12x[ctk]" "numba-cuda[cu12]<0.31" "numpy<2.5"'
 _EXTRAS = {
     "control": ("python-control", "control", "control"),
-    "cupy": ("CuPy", "cupy-cuda12x[ctk]", "cuda"),
+    "cupy": ("CuPy", _CUDA, "cuda"),
     "distributed": ("Dask", "distributed", "cluster"),
     "gymnasium": ("Gymnasium", "gymnasium", "gym"),
     "h5py": ("h5py", "h5py", "matlab"),
     "matplotlib": ("Matplotlib", "matplotlib", "plot"),
-    "numba_cuda": ("Numba-CUDA", "numba-cuda[cu12]", "cuda"),
+    "numba_cuda": ("Numba-CUDA", _CUDA, "cuda"),
 }
 
 
@@ -25,7 +26,5 @@ def optional(module: str, advice: str = "") -> Any:
         name, requirement, extra = _EXTRAS[package]
         absent = (error.name or "").partition(".")[0] == package
         cause = "is not installed" if absent else f"does not load ({error})"
-        quoted = f"'{requirement}'" if "[" in requirement else requirement
-        raise InputError(
-            f"{name} {cause}; add it with `pip install {quoted}`, or the `{extra}` extra{advice}"
-        ) from None
+        remedy = f"add it with `pip install {requirement}`, or the `{extra}` extra"
+        raise InputError(f"{name} {cause}; {remedy}{advice}") from None

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
@@ -25,6 +26,9 @@ from gainsmith.problem.ensemble import as_plant
 from gainsmith.problem.inputs import choice, count
 from gainsmith.problem.plant import Plant, Stack
 from gainsmith.problem.regulator import regulator
+
+QUIET = ContextVar("quiet", default=False)
+"""Holds back warnings. Unlike a warnings filter, it belongs to one thread."""
 
 
 def design(
@@ -156,6 +160,6 @@ def design(
     stated = {"discount": discount, "margin": margin, "sample_time": sample_time, "noise": noise}
     stated |= {"start": start, "starts": starts, "seed": seed}
     result.problem = Stated(plant, cost, structure, stated)
-    for warning in result.warnings:
+    for warning in () if QUIET.get() else result.warnings:
         warnings.warn(warning, GainsmithWarning, stacklevel=2)
     return result

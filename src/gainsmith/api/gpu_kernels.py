@@ -8,7 +8,7 @@ import numpy as np
 
 from gainsmith.api.lockstep import COUNTS, arrange, solve_and_check
 from gainsmith.linalg import threads, whole
-from gainsmith.linalg.jit import _source_digest
+from gainsmith.linalg.jit import source_digest
 from gainsmith.linalg.lane_algebra import assign
 from gainsmith.linalg.retarget import retarget
 from gainsmith.problem.device import Gpu
@@ -100,7 +100,7 @@ def build(compiler: Any, n: int, m: int, continuous: bool) -> Any:
 @cache
 def _compiled(compiler: Any, n: int, m: int, continuous: bool) -> Any:
     kernel = build(compiler, n, m, continuous)
-    kernel.__qualname__ += f"_{n}_{m}_{continuous}_{_source_digest('api')}"  # It names the cache.
+    kernel.__qualname__ += f"_{n}_{m}_{continuous}_{source_digest('api')}"  # It names the cache.
     try:
         return compiler.jit(cache=True)(kernel)
     except RuntimeError:  # No folder is writable.

@@ -1,21 +1,21 @@
 """`sweep`: a design for each point of a grid, each saved as it ends."""
 
 import json
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
+from contextvars import Context
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from gainsmith.api.design import design
+from gainsmith.api.design import QUIET, design
 from gainsmith.api.outputs.cases import Case, as_csv, case_from, saved_row
 from gainsmith.api.outputs.facts import margins_are_quick
 from gainsmith.api.outputs.saving import as_text
 from gainsmith.api.outputs.trade_off import error_and_effort
 from gainsmith.api.stack_result import Status
 from gainsmith.api.sweep_grid import Values, cases_of
-from gainsmith.errors import GainsmithError, GainsmithWarning, InputError
+from gainsmith.errors import GainsmithError, InputError
 from gainsmith.io.problem_file import problem_from
 from gainsmith.io.progress import Progress, reporting
 from gainsmith.io.writing import Place, make_folder, write_text
@@ -70,7 +70,6 @@ def sweep(
     total = len(rows) + len(wanted)
     with (
         reporting(progress) as show,
-        _quietly(),  # Threads share the filters, and would restore each other's.
         closing(as_they_end(executor, run_case, wanted.items())) as outcomes,
     ):
         for name, outcome in outcomes:
@@ -87,17 +86,13 @@ def sweep(
     return table
 
 
-def _quietly() -> warnings.catch_warnings:
-    """Hold back warnings, which go in the table."""
-    return warnings.catch_warnings(action="ignore", category=GainsmithWarning)
-
-
 def run_case(values: Values) -> str:
     """Return a case's file: a saved result, or the failure, with its row of the table."""
     try:
         plant, cost, structure, options, _ = problem_from(values)
-        with _quietly():
-            result = design(plant, cost, structure, **options)
+        quiet = Context()
+        quiet.run(QUIET.set, True)  # Warnings go in the table.
+        result = quiet.run(design, plant, cost, structure, **options)
     except GainsmithError as error:
         status = Status(error.exit_code).name.lower().replace("_", " ")
         return json.dumps({"sweep": {"status": status, "message": str(error)}})

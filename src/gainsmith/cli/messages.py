@@ -12,4 +12,4 @@ def say(message: str) -> None:
 def as_options(message: str) -> str:
     """Return advice that names Python keywords as the options that they are here."""
     message = message.replace("verify=False", "--no-verify")
-    return re.sub(r"\b(termination|policy|precision)='(\w+)'", r"--\1 \2", message)
+    return re.sub(r"\b(termination|policy|precision|device)='(\w+)'", r"--\1 \2", message)

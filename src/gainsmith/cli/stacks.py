@@ -23,7 +23,7 @@ def deliver_stack(result: StackResult, output: Path | None, as_json: bool, on_fa
         print_json({name: getattr(result, name) for name in names.split()})
     else:
         facts = [
-            ("Law", result.law),
+            ("Law", f"{result.law}, with each K {' by '.join(map(str, result.K.shape[1:]))}"),
             ("Solved", f"{len(result) - len(failed):,} of {len(result):,} plants"),
         ]
         if len(failed) < len(result):

@@ -1,14 +1,12 @@
 """`gainsmith sweep`."""
 
-import json
 import logging
 import math
-import re
 import signal
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,6 +16,7 @@ from gainsmith.cli import arguments
 from gainsmith.cli.arguments import PlantOptions
 from gainsmith.cli.design import ControllerOptions, CostOptions
 from gainsmith.cli.messages import say
+from gainsmith.cli.vary import grid_from
 from gainsmith.errors import GainsmithWarning, InputError
 from gainsmith.extras import optional
 
@@ -60,7 +59,7 @@ def sweep(
     from gainsmith.io.writing import replacing
 
     panels(1, 1)  # Without Matplotlib, fail before the work and not after it.
-    grid, given, problems = _grid(vary or []), arguments.overrides(plant, cost, controller), {}
+    grid, given, problems = grid_from(vary or []), arguments.overrides(plant, cost, controller), {}
     for file in files:
         with arguments.naming(file):
             values, extra = read_problem(file)
@@ -70,7 +69,11 @@ def sweep(
         _client(workers, scheduler) as client,
         warnings.catch_warnings(action="ignore", category=GainsmithWarning),
     ):
-        cases = run(problems, grid, output, executor=client, progress=sys.stderr.isatty())
+        try:
+            cases = run(problems, grid, output, executor=client, progress=sys.stderr.isatty())
+        except KeyboardInterrupt:
+            say("interrupted; the finished cases are saved, and the same command resumes")
+            raise
     with replacing(output / "sweep.png") as picture:
         plot_trade_off(cases).savefig(picture, format="png", dpi=110)
     _show(cases, output, named=len(problems) > 1 or not grid)
@@ -101,43 +104,6 @@ def _show(cases: list[Any], output: Path, named: bool) -> None:
     show(Summary(facts, [Table([*headings, "error", "effort", "disk"], rows, remark)]))
 
 
-def _grid(varied: list[str]) -> dict[str, list[Any]]:
-    from gainsmith.io.problem_file import require_known
-
-    grid: dict[str, list[Any]] = {}
-    for text in varied:
-        key, _, listed = (x.strip() for x in text.partition("="))
-        words = _outer_words(listed)
-        if not all(words) or (key := key.replace("-", "_")) in grid:
-            raise InputError(f"--vary is {text!r:.80}; expected each key once, such as R=0.1,1,10")
-        require_known(key)
-        grid[key] = [_value(key, word) for word in words]
-    return grid
-
-
-def _outer_words(listed: str) -> list[str]:
-    """Split at the commas that are outside brackets."""
-    words, depth = [""], 0
-    for piece in re.split(r"([][,])", listed):
-        depth += (piece == "[") - (piece == "]")
-        if piece == "," and not depth:
-            words.append("")
-        else:
-            words[-1] += piece
-    return [word.strip() for word in words]
-
-
-def _value(key: str, word: str) -> Any:
-    """Read JSON, a number such as .5 or inf, a matrix such as [1 0; 0 1], or else a word."""
-    from gainsmith.io.plain import plain
-    from gainsmith.io.tables import matrices_from
-
-    for read in (json.loads, float):
-        with suppress(ValueError, RecursionError):
-            return read(word)
-    return plain(matrices_from({key: word})[key], True) if word.startswith("[") else word
-
-
 @contextmanager
 def _client(workers: int | None, scheduler: str | None) -> Iterator[Any]:
     """Yield a Dask client, or None to work here."""
@@ -152,30 +118,34 @@ def _client(workers: int | None, scheduler: str | None) -> Iterator[Any]:
     with ExitStack() as stack:
         address: Any = scheduler
         if workers is not None:
-            cluster = distributed.LocalCluster(
-                n_workers=workers,
-                threads_per_worker=1,
-                host="127.0.0.1",
-                memory_limit=0,  # Dask's default is one core's share, however few the workers.
-                silence_logs=logging.CRITICAL,
-                dashboard_address=None,
-                # With no dashboard, the scheduler would still serve HTTP on every interface.
-                scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            )
-            address = stack.enter_context(cluster)
+            with _ignoring_interrupts():
+                cluster = distributed.LocalCluster(
+                    n_workers=workers,
+                    threads_per_worker=1,
+                    host="127.0.0.1",
+                    memory_limit=0,  # Dask's default is one core's share, however few the workers.
+                    silence_logs=logging.CRITICAL,
+                    dashboard_address=None,
+                    # With no dashboard, the scheduler would still serve HTTP on every interface.
+                    scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+                )
+                address = stack.enter_context(cluster)
         try:
             client = stack.enter_context(
                 distributed.Client(address, timeout=10, set_as_default=False)
             )
         except (OSError, ValueError) as error:
             raise InputError(f"the scheduler at {scheduler} cannot be reached: {error}") from None
-        if workers is not None:
-            client.run(_ignore_interrupts)
-        elif not client.nthreads():
+        if workers is None and not client.nthreads():
             say("the scheduler has no workers; waiting for some")
         yield client
 
 
-def _ignore_interrupts() -> None:
-    """Leave Ctrl-C to the sweep, which closes its workers. Each would print a traceback."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+@contextmanager
+def _ignoring_interrupts() -> Iterator[None]:
+    """Have processes that start meanwhile ignore Ctrl-C for good, and leave it to the sweep."""
+    earlier = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, earlier)

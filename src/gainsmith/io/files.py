@@ -6,6 +6,7 @@ import tomllib
 import zipfile
 import zlib
 from collections.abc import Callable, Collection
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,12 @@ def read_values(path: Path, wanted: Collection[str] = ()) -> dict[str, Any]:
 
     Of a MATLAB workspace, only the `wanted` variables are read.
     """
-    readers = _READERS | {".mat": lambda path: _read_mat(path, wanted)}
+    readers: dict[str, Callable[[Path], dict[str, Any]]] = {
+        ".json": _read_json,
+        ".toml": _read_toml,
+        ".npz": partial(_read_npz, wanted=wanted),
+        ".mat": partial(_read_mat, wanted=wanted),
+    }
     checked_size(path)
     if (reader := readers.get(path.suffix.lower())) is None:
         raise InputError(
@@ -36,6 +42,8 @@ def read_values(path: Path, wanted: Collection[str] = ()) -> dict[str, Any]:
 
 def checked_size(path: Path) -> None:
     """Refuse a file that is missing, empty or too large."""
+    if os.path.isdir(path):
+        raise InputError("this is a folder; expected a file. Read a stack's .npy files with NumPy")
     try:
         with path.open("rb") as file:
             size = os.fstat(file.fileno()).st_size
@@ -91,7 +99,7 @@ def _read_json(path: Path) -> dict[str, Any]:
     return values
 
 
-def _read_npz(path: Path) -> dict[str, Any]:
+def _read_npz(path: Path, wanted: Collection[str]) -> dict[str, Any]:
     values, key = {}, "the archive"
     try:
         with zipfile.ZipFile(path) as archive:
@@ -99,7 +107,12 @@ def _read_npz(path: Path) -> dict[str, Any]:
             for name in archive.namelist():
                 key = name.removesuffix(".npy")
                 with archive.open(name) as member:
-                    array = np.lib.format.read_array(member, allow_pickle=False)
+                    try:
+                        array = np.lib.format.read_array(member, allow_pickle=False)
+                    except ValueError:
+                        if key in wanted or not wanted:
+                            raise
+                        array = np.array("unread")  # Such as a pickled dict of notes.
                 values[key] = array.tolist() if array.dtype.kind == "U" or not array.ndim else array
     except InputError:
         raise
@@ -112,13 +125,6 @@ def _read_npz(path: Path) -> dict[str, Any]:
         zlib.error,
     ) as error:
         raise InputError(
-            f"{key} cannot be read ({error}); expected plain arrays, saved by numpy.savez"
+            f"{key} cannot be read ({error}); expected whole, plain arrays from numpy.savez"
         ) from None
     return values
-
-
-_READERS: dict[str, Callable[[Path], dict[str, Any]]] = {
-    ".json": _read_json,
-    ".toml": _read_toml,
-    ".npz": _read_npz,
-}

@@ -66,6 +66,7 @@ def _from_workspace(values: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
         and np.size(kept.get("A", 0)) == B.size**2
     ):
         kept["B"] = B[0] if len(B) == 1 else B  # The format has no flat arrays.
+    _require_unsqueezed(kept)
     for key in _DELAYS:
         if np.any(kept.pop(key, 0)):
             raise InputError(f"{key} is MATLAB's name; save it as delay, a time for each input")
@@ -77,3 +78,13 @@ def _from_workspace(values: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
         elif key in ("pairing", "integral") and not isinstance(value, str):
             raise InputError(f"{key} counts from 0, and MATLAB from 1; give it outside the file")
     return kept, [key for key in values if key not in kept]
+
+
+def _require_unsqueezed(values: dict[str, Any]) -> None:
+    """Refuse a B with as many columns as there are plants, unless R shows that they are inputs."""
+    A, B = (list(getattr(values.get(key), "shape", ())) for key in "AB")
+    if len(A) == 3 and B[1:] == A[:1] and np.size(values.get("R", 0)) == 1:
+        raise InputError(
+            f"B could have a column for each of the {A[0]} plants, or {A[0]} inputs that they "
+            f"share; save it as {B[0]}-by-1-by-{A[0]}, or give R an entry for each input"
+        )

@@ -64,7 +64,10 @@ def _mapped(key: str, path: str) -> Any:
     try:
         return np.lib.format.open_memmap(path, "r")
     except (OSError, ValueError, EOFError) as error:
-        raise InputError(f"{path}: for {key}, not an array from numpy.save ({error})") from None
+        cause = f"cut short, or not an array from numpy.save ({error})"
+        raise InputError(
+            f"{path}: for {key}, {getattr(error, 'strerror', None) or cause}"
+        ) from None
 
 
 def _cells(text: str) -> list[list[str]]:
@@ -82,7 +85,19 @@ def _typed(key: str, text: str) -> Any:
     rows = _cells(text)
     if not rows or not all(_NUMBER.fullmatch(x) for row in rows for x in row):
         raise InputError(f"{key} is {text!r:.60}; expected numbers, such as 10,1 or [0 1; 2 0]")
+    for row in re.split(r"[][;]", text):
+        require_plain_commas(key, row)
     return _shaped([[float(x) for x in row] for row in rows])
+
+
+def require_plain_commas(key: str, row: str) -> None:
+    """Refuse typed numbers whose commas may mark decimals or thousands, as in `1,5 2,5`."""
+    tight = re.search(r"\d,\d", row) and "." not in row
+    if re.search(r"\d,0\d", row) or (tight and re.search(r"\d,?\s+[-+]?\d", row)):
+        raise InputError(
+            f"{key} has {row.strip()!r:.60}, whose commas could mark decimals or thousands; write "
+            "decimal points, no grouping, and the same separator throughout"
+        )
 
 
 def _shaped(rows: list[list[float]]) -> Any:
@@ -92,6 +107,8 @@ def _shaped(rows: list[list[float]]) -> Any:
 def _text(key: str, path: Path) -> str:
     try:
         checked_size(path)
+        if path.suffix.lower() in (".npz", ".mat", ".json", ".toml"):
+            raise InputError("an option takes a .csv or .npy file; give this one as the problem")
         text = path.read_text("utf-8-sig", errors="replace")  # Only the numbers matter.
         if "\0" in text:
             raise InputError("this is not UTF-8 text; save it as CSV")

@@ -59,7 +59,7 @@ def inlined(function: Function) -> Function:
 
 
 @cache
-def _source_digest(layer: str) -> str:
+def source_digest(layer: str) -> str:
     """Return a digest of all the source that a layer's compiled code may call."""
     shared = [path for pattern in _SHARED_SOURCE for path in sorted(_PACKAGE.glob(pattern))]
     own = [
@@ -101,7 +101,7 @@ class _Cache(caching.FunctionCache):
     """Numba's choice of folder, with files of our own. A failure costs only a compile."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        digest = _source_digest(function.__module__.split(".")[1])
+        digest = source_digest(function.__module__.split(".")[1])
         # Numba names code after the function, and watches only its file, not those it calls.
         function.__qualname__ += f"_{digest}"
         super().__init__(function)

@@ -19,7 +19,7 @@ _DOUBLE = np.dtype(np.float64)
 def real_array(name: str, value: Any) -> Array:
     """Return a finite, read-only float64 copy with at most two axes."""
     if type(value) is not np.ndarray or value.dtype is not _DOUBLE:
-        value = _real_values(name, value)
+        value = real_values(name, value)
         _check_shape(name, value.shape)
         value = value.astype(_DOUBLE)
     size, shape = value.size, value.shape
@@ -34,7 +34,8 @@ def real_array(name: str, value: Any) -> Array:
     return array
 
 
-def _real_values(name: str, value: Any) -> Any:
+def real_values(name: str, value: Any) -> Any:
+    """Return an array of real numbers, of any type and shape."""
     if type(value) in (float, int) and abs(value) <= MAX_ENTRY:
         return np.array(float(value))
     if hasattr(value, "toarray"):  # Sparse.

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from gainsmith.arrays import Array
 from gainsmith.errors import InputError
 from gainsmith.problem.inputs import MAX_ENTRY, number, real_array, shaped, signal_names
-from gainsmith.problem.stack import common_count, stacked
+from gainsmith.problem.stack import COUNTING, common_count, stacked
 from gainsmith.problem.systems import system_values
 
 
@@ -82,10 +82,16 @@ class Plant:
                 }
             ):
                 raise
-            if not all(x is None for x in (C, D, delay, outputs, x_eq, u_eq, y_eq)):
+            others = {"C": C, "D": D, "delay": delay, "outputs": outputs}
+            others |= {"x_eq": x_eq, "u_eq": u_eq, "y_eq": y_eq}
+            if given := [name for name, x in others.items() if x is not None]:
                 raise InputError(
-                    "a stack is for the full state, with only A, B, dt and names. For one "
+                    f"a stack is for the full state, and takes no {' or '.join(given)}. For one "
                     "controller for all, use gs.Ensemble, or in a file set objective"
+                ) from None
+            if "A" in stacks and stacks["A"].shape[1] != stacks["A"].shape[2]:
+                raise InputError(
+                    f"A has shape {stacks['A'].shape}; expected square matrices, {COUNTING}"
                 ) from None
             blanks = {"A": A, "B": B} | {k: np.zeros(x.shape[1:]) for k, x in stacks.items()}
             one = Plant(blanks["A"], blanks["B"], dt=dt, states=states, inputs=inputs)

@@ -7,8 +7,10 @@ import numpy as np
 from gainsmith.errors import InputError
 from gainsmith.extras import optional
 from gainsmith.problem.device import is_on_gpu
+from gainsmith.problem.inputs import real_values
 
 MAX_STACK = 10**10
+COUNTING = "counted by the first axis, or in a .mat file by the last"
 
 
 def stacked(name: str, value: Any) -> Any:
@@ -23,6 +25,8 @@ def stacked(name: str, value: Any) -> Any:
         return None
     if array.ndim != 3:
         return None
+    if array.dtype.kind in "OU" and xp is np:  # Name the entry that is no number.
+        array = real_values(name, value).astype(np.float64)
     if array.dtype.kind not in "biuf" or not 0 < len(array) <= MAX_STACK or not array[0].size:
         raise InputError(
             f"{name} has shape {array.shape} and type {array.dtype}; expected a stack of from 1 "
@@ -37,5 +41,5 @@ def common_count(stacks: dict[str, Any]) -> int:
     """Return how many matrices each stack has."""
     counts = {name: len(stack) for name, stack in stacks.items()}
     if len(set(counts.values())) > 1:
-        raise InputError(f"the numbers of plants differ: {counts}; the first axis counts them")
+        raise InputError(f"the numbers of plants differ: {counts}, {COUNTING}")
     return next(iter(counts.values()))
