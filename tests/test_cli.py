@@ -1,11 +1,13 @@
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 
 import numpy as np
 import pytest
+from scipy.io import savemat
 
 import gainsmith as gs
 from gainsmith.cli.main import main
@@ -167,3 +169,25 @@ def test_only_the_first_run_compiles_whatever_the_size(tmp_path):
     second = python(code.format(200, "dlqr"), NUMBA_CACHE_DIR=str(tmp_path))
     assert (first.stdout, first.stderr.count("the first run compiles")) == ("", 1)
     assert second.stderr == ""
+
+
+def test_several_files_get_one_controller(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    plants = [gs.Plant([[0, 1], [a, 0]], [0, 1], dt=0, delay=0.01 * a) for a in (1, 3)]
+    for name, plant in zip(("a.mat", "b.mat"), plants, strict=True):
+        names = {
+            "StateName": np.array(["angle", "rate"], object),
+            "InputName": np.array([""], object),
+        }
+        savemat(name, {"A": plant.A, "B": plant.B, "Ts": 0, "delay": plant.delay, "R": 2} | names)
+    assert main(["design", "a.mat", "b.mat", "--Q", "1", "--json", "-o", "r.json"]) == 0
+    printed = json.loads(capsys.readouterr().out)
+    np.testing.assert_allclose(printed["K"], gs.design(gs.Ensemble(plants), gs.Cost(1, 2)).K)
+    assert printed["columns"] == ["angle", "rate"]
+    assert main(["check", "r.json", "a.mat", "b.mat"]) == 0
+    assert re.search(r"slowest oscillation.*b\.mat.*a\.mat", capsys.readouterr().out, re.DOTALL)
+    savemat("c.mat", {"A": np.eye(2), "B": [0, 1], "Ts": 0, "R": 3})
+    savemat("d.mat", {"fc": np.array([(np.eye(2), np.ones(2))] * 2, [("A", "O"), ("B", "O")])})
+    for files, cause in ((["a.mat", "c.mat"], "R differs"), (["d.mat"], "cat(3, fc.A)")):
+        assert main(["design", *files, "--Q", "1"]) == 2
+        assert cause in capsys.readouterr().err

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 
 import control
 import numpy as np
@@ -166,3 +167,18 @@ def test_the_best_scaling_of_two_inputs_is_the_one_that_a_search_finds(coupling)
     matrices[:, 0, 1] *= coupling
     searched = [peaks._least_scaled(matrix, np.zeros(2))[0] for matrix in matrices]
     np.testing.assert_allclose(peaks._least_scaled_pairs(matrices), searched, rtol=1e-4)
+
+
+def test_wiring_by_name_cannot_make_positive_feedback():
+    plant = gs.Plant(-1, 1, 1, dt=0, inputs=["valve"], outputs=["heat"])
+    law = gs.design(plant, gs.Cost(1, 1), gs.PID("PI")).to_control()
+    assert (law.input_labels, law.output_labels) == (["heat"], ["minus_valve"])
+
+
+def test_the_damping_of_a_delayed_loop_does_not_depend_on_how_the_delay_is_modelled():
+    plant = gs.Plant(-0.1, 1, 1, dt=0, delay=2)
+    found = []
+    for period in (None, 0.02):
+        summary = gs.design(plant, gs.Cost(1, 1), gs.PID("PI"), sample_time=period).summary()
+        found.append(float(re.search(r"Damping +(\S+)", summary)[1]))
+    assert found[0] == pytest.approx(found[1], rel=0.05)

@@ -142,6 +142,10 @@ def _understood(
         parts = zip("ABCD", given[:4], strict=True)
         matrices = [np.atleast_2d(real_array(x, y)) if np.size(y) else y for x, y in parts]
         return Controller._make([*matrices, given.dt]), state, law
+    if hasattr(given, "Kp"):
+        raise InputError(
+            "controller is a result's pid; expected the result itself, or K with gs.PID()"
+        )
     K = real_array("K", given)
     structure = _fitting(K, plants[0]) if structure is None else structure
     if not isinstance(structure, Structure):

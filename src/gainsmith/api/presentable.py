@@ -22,6 +22,13 @@ class Presentable:
 
         save(self, path)
 
+    def summary(self: Any) -> str:
+        """Return the text that the command prints: the verdict, the margins and the gains."""
+        from gainsmith.api.outputs.facts import summary_of
+        from gainsmith.api.outputs.text import as_plain_text
+
+        return as_plain_text(summary_of(self))
+
     def plot(self: Any, figure: Any = None) -> Any:
         """Draw on a Matplotlib figure, by default a new one of pyplot's, and return it."""
         from gainsmith.api.outputs.plots import plot
@@ -78,5 +85,7 @@ def control_system(controller: Controller, measured: Any, inputs: Any) -> Any:
         fit = names and len(set(names)) == len(names) and not any("." in x or not x for x in names)
         return list(names) if fit else None
 
-    names = {"inputs": labels(measured), "outputs": labels(inputs)}
+    # `interconnect` joins signals of one name, which here would be positive feedback.
+    negated = [f"minus_{name}" for name in labels(inputs) or ()]
+    names = {"inputs": labels(measured), "outputs": negated}
     return control.ss(*controller, **{key: x for key, x in names.items() if x})

@@ -40,7 +40,8 @@ def check(
     """
     from gainsmith.api.check import check as run
     from gainsmith.api.outputs import facts
-    from gainsmith.cli.summary import print_json, show
+    from gainsmith.api.outputs.text import show
+    from gainsmith.cli.summary import print_json
     from gainsmith.io.problem_file import overridden, structure_from
 
     if result is None and K is None:
@@ -58,9 +59,8 @@ def check(
         shape = next(filter(None, map(structure_from, stated)), None)
     if shape is None and any("A" not in values and "num" in values for _, values in read):
         shape = structure_from({"structure": "output"})
-    found = run(
-        [x for members, _ in read for x in members], controller, shape, sample_time=sample_time
-    )
+    every = [x for members, _ in read for x in members]
+    found = run(every, controller, shape, sample_time=sample_time)
     if json:
         names = "law", "stable", "fragile", "margins", "modes", "per_plant"
         print_json({name: getattr(found, name) for name in names})
@@ -72,9 +72,11 @@ def check(
         lines = [("Law", found.law), ("Loop", facts.word_for(found.stable, found) + count)]
         lines += [
             *(facts.margin_facts(found.margins) if found.stable else ()),
-            *facts.mode_facts(found.modes),
+            *facts.mode_facts(found.modes, every),
         ]
-        show(facts.Summary(lines, [facts.plant_table(found, None, stable, 10)] * (len(stable) > 1)))
+        titles = [str(file) for file in sources] if len(sources) == len(every) else []
+        table = facts.plant_table(found, None, stable, 10, titles)
+        show(facts.Summary(lines, [table] * (len(stable) > 1)))
     return int(not found.stable or (strict and found.fragile))
 
 

@@ -66,6 +66,8 @@ class ControllerOptions:
         Which output each input of a PID controller listens to.
     integral_weight
         The weight on the square of each integral.
+    filter_time
+        The time constant of a PID controller's derivative filter.
     order
         The number of states of a fixed-order controller.
     sample_time
@@ -83,6 +85,7 @@ class ControllerOptions:
     terms: Literal["P", "PI", "PD", "PID"] | None = None
     pairing: Literal["diagonal", "auto", "full"] | None = None
     integral_weight: float | None = None
+    filter_time: float | None = None
     order: int | None = None
     sample_time: float | None = None
     margin: float | None = None
@@ -91,9 +94,7 @@ class ControllerOptions:
 
 
 def design(
-    file: Path | None = None,
-    /,
-    *,
+    *files: Path,
     example: Literal["cartpole", "paper", "tank", "cartpole-family"] | None = None,
     output: Output = None,
     report: Path | None = None,
@@ -111,8 +112,9 @@ def design(
 
     Parameters
     ----------
-    file
+    files
         A .json, .toml, .npz or .mat file that holds A, B, Q, R and dt (0 for continuous time).
+        Several, each with a plant, get one controller for all.
     example
         A built-in problem, in place of a file.
     output
@@ -132,30 +134,36 @@ def design(
     device
         "cuda" solves a stack, or one large full-state problem, on an NVIDIA GPU.
     """
-    if (file and example) or not (file or example or plant.A):
+    if (files and example) or not (files or example or plant.A):
         raise InputError("give either a problem file or --example, such as --example cartpole")
 
     from gainsmith.api.design import design as run
     from gainsmith.io.problem_file import overridden, problem_from
-    from gainsmith.io.problem_values import read_problem
+    from gainsmith.io.problem_values import joined, read_problem
     from gainsmith.problem.examples import EXAMPLES
     from gainsmith.problem.plant import Stack
 
     given = arguments.overrides(plant, cost, controller)
-    with arguments.naming(file or example, plant, cost, controller):
-        values, extra = read_problem(file) if file else (EXAMPLES[example]() if example else {}, [])
-        *problem, options, ignored = problem_from(overridden(values, given))
-        arguments.note_ignored(file, extra + ignored)
+    source, read = ", ".join(map(str, files)) or example, []
+    for file in files:
+        with arguments.naming(file):
+            read.append(read_problem(file))
+    each, extra = [values for values, _ in read], [key for _, unread in read for key in unread]
+    with arguments.naming(source, plant, cost, controller):
+        each = [overridden(x, given) for x in each or [EXAMPLES[example]() if example else {}]]
+        *problem, options, ignored = problem_from(joined(each))
+        arguments.note_ignored(source, [*dict.fromkeys(extra + ignored)])
         options |= {"method": method, "step": step, "max_steps": max_steps, "device": device}
         stack = isinstance(problem[0], Stack) or getattr(problem[1], "stacked", False)
-    arguments.require_writable(output, report, file, stack)
+    for given_file in files or [None]:
+        arguments.require_writable(output, report, given_file, stack)
     if stack:
         options |= {
             "on_failure": "return",
             "out": None if output is None or output.suffix else output,
         }
     with (
-        arguments.naming(file or example, plant, cost, controller),
+        arguments.naming(source, plant, cost, controller),
         warnings.catch_warnings(action="ignore", category=GainsmithWarning),
     ):
         result = run(*problem, progress=sys.stderr.isatty(), **options)  # type: ignore[arg-type]

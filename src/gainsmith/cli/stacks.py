@@ -5,10 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from gainsmith.api.outputs.facts import Summary
+from gainsmith.api.outputs.text import show
 from gainsmith.api.stack_design import failure
 from gainsmith.api.stack_result import StackResult
 from gainsmith.cli.messages import say
-from gainsmith.cli.summary import print_json, show
+from gainsmith.cli.summary import print_json
 
 _MAX_CAUSES = 5
 

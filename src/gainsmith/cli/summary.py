@@ -3,11 +3,9 @@
 import json
 from typing import Any
 
-from rich import box, table
-from rich.console import Console
-
 from gainsmith.api.learned import Learned
-from gainsmith.api.outputs.facts import Summary, Table, margins_are_quick, summary_of
+from gainsmith.api.outputs.facts import margins_are_quick, summary_of
+from gainsmith.api.outputs.text import show
 from gainsmith.api.result import Result
 from gainsmith.io.plain import plain
 from gainsmith.problem.ensemble import Ensemble
@@ -55,38 +53,3 @@ def _learned_fields(result: Learned) -> dict[str, Any]:
     if policy.covariance is not None:
         fields["covariance"] = policy.covariance
     return fields
-
-
-def show(summary: Summary) -> None:
-    """Print a summary to stdout."""
-    console, grid = (
-        Console(markup=False, emoji=False, highlight=False),
-        table.Table.grid(padding=(0, 2)),
-    )
-    grid.add_column(style="bold")
-    for fact in summary.facts:
-        grid.add_row(*fact)
-    console.print(grid)
-    for each in summary.tables:
-        _show_table(console, each)
-        if each.remark:
-            console.print(each.remark)
-
-
-def _show_table(console: Console, shown: Table) -> None:
-    """Print a table in blocks of columns, since Rich would cut digits to fit a wide one."""
-    if not shown.rows:
-        return console.print()
-    names, *columns = zip(shown.headings, *shown.rows, strict=True)
-    cell = max(len(text) for column in columns for text in column) + 2
-    count = max(1, (console.width - max(map(len, names)) - 2) // cell)
-    for first in range(0, len(columns), count):
-        block = columns[first : first + count]
-        drawn = table.Table(
-            names[0], box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True
-        )
-        for column in block:
-            drawn.add_column(column[0], justify="right", overflow="fold")
-        for row in list(zip(names, *block, strict=True))[1:]:
-            drawn.add_row(*row)
-        console.print("", drawn)

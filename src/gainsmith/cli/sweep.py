@@ -88,7 +88,7 @@ def sweep(
 
 def _show(cases: list[Any], output: Path, named: bool) -> None:
     from gainsmith.api.outputs.facts import Summary, Table
-    from gainsmith.cli.summary import show
+    from gainsmith.api.outputs.text import show
 
     rows = []
     for case in cases[:_MAX_SHOWN]:

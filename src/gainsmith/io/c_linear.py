@@ -15,6 +15,15 @@ _OUTPUT = """\
     }
 """
 _FROM_STATES = "        for (int k = 0; k < @NAME_NX; ++k) sum += C[i][k] * state->x[k];\n"
+_FOLLOW = """\
+    /* The derivative's filter moves with the set point, so that it sees only the measurement. */
+    for (int j = 0; j < @NAME_NY; ++j) {
+        real moved = state->started ? state->followed[j] - state->setpoint[j] : 0;
+        for (int k = 0; k < @NAME_NX; ++k) state->x[k] += SETTLED[k][j] * moved;
+        state->followed[j] = state->setpoint[j];
+    }
+    state->started = 1;
+"""
 _UPDATE = """\
     real change[@NAME_NX];
     for (int k = 0; k < @NAME_NX; ++k) {
@@ -68,15 +77,15 @@ class Sampled:
             x = x + np.where(held, 0.0, change + self.tracking @ excess)
         return np.array(inputs)
 
-    def program(self) -> Program:
-        """Return the C."""
+    def program(self, derivative: bool) -> Program:
+        """Return the C. With a `derivative`, the states that are no integrators are its filters."""
         constants = {"SETPOINT": self.setpoint, "TRIM": self.trim, "D": self.D}
         constants |= {"LOWEST": self.limits[0], "HIGHEST": self.limits[1]}
         if not len(self.drift):
             return Program(constants, _OUTPUT % "")
         constants |= {"DRIFT": self.drift, "B": self.B, "C": self.C, "TRACKING": self.tracking}
         constants["INTEGRATES"] = np.where(self.drift.any(1), 0.0, 1.0)
-        return Program(
+        program = Program(
             constants,
             _OUTPUT % _FROM_STATES,
             _UPDATE,
@@ -86,3 +95,11 @@ class Sampled:
             ),
             reset="    for (int k = 0; k < @NAME_NX; ++k) state->x[k] = state->carry[k] = 0;\n",
         )
+        if derivative:
+            settled, own = np.zeros(self.B.shape), self.drift.any(1)
+            settled[own] = -np.linalg.solve(self.drift[np.ix_(own, own)], self.B[own])
+            program.constants["SETTLED"] = settled
+            program.before = _FOLLOW + program.before
+            program.members += "    @name_real followed[@NAME_NY];\n    int started;\n"
+            program.reset += "    state->started = 0;\n"
+        return program

@@ -61,11 +61,9 @@ def _from_scipy(value: Any) -> Any:
     if not isinstance(value, np.ndarray) or isinstance(value, io.matlab.MatlabFunction):
         return None
     if value.dtype.names:
-        return (
-            {x: _from_scipy(value.flat[0][x]) for x in value.dtype.names}
-            if value.size == 1
-            else None
-        )
+        if value.size == 1:
+            return {x: _from_scipy(value.flat[0][x]) for x in value.dtype.names}
+        return [dict.fromkeys(value.dtype.names)] if "A" in value.dtype.names else None
     if value.dtype.kind == "O":
         return [_from_scipy(item) for item in value.ravel("F")]
     if value.dtype.kind == "U":

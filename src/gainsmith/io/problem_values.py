@@ -7,13 +7,17 @@ import numpy as np
 
 from gainsmith.errors import InputError
 from gainsmith.io.files import read_values
-from gainsmith.io.problem_file import KNOWN
+from gainsmith.io.problem_file import KNOWN, plant_from, values_of
+from gainsmith.problem.cost import Cost
+from gainsmith.problem.ensemble import Ensemble, members
 
 _SECTIONS = ("problem", "plant", "cost", "controller", "options")
 _WHOLE = ("order", "starts", "seed")
 _DELAYS = ("InputDelay", "OutputDelay", "ioDelay", "IODelay")
 _SAVED_CONTROLLER = ("Ac", "Bc", "Cc", "Dc", "law", "measures_state")
-_WANTED = frozenset([*KNOWN, *_DELAYS, *_SAVED_CONTROLLER, "E", "K"])
+_NAMES = {"StateName": "states", "InputName": "inputs", "OutputName": "outputs"}
+_OF_EACH_PLANT = ("A", "B", "C", "D", "delay")
+_WANTED = frozenset([*KNOWN, *_NAMES, *_DELAYS, *_SAVED_CONTROLLER, "E", "K"])
 
 
 def read_gain(path: Path) -> dict[str, Any]:
@@ -32,8 +36,40 @@ def read_problem(path: Path) -> tuple[dict[str, Any], list[str]]:
     return _flattened(values, path)
 
 
+def joined(each: list[dict[str, Any]]) -> dict[str, Any]:
+    """Return the values of one problem with many plants. Only the plants' matrices may differ."""
+    if len(each) == 1:
+        return each[0]
+    values: dict[str, Any] = {"objective": "mean"}
+    plants: list[Any] = []
+    for index, own in enumerate(each, 1):
+        try:
+            plants += members(plant_from(own | {"objective": None}, "mean"))
+        except InputError as error:
+            raise InputError(f"in file {index}, {error}") from None
+    for key in KNOWN:
+        given = [own[key] for own in each if own.get(key) is not None]
+        if given and key not in (*_OF_EACH_PLANT, "num", "den"):
+            if not all(np.array_equal(value, given[0]) for value in given):
+                raise InputError(f"{key} differs between the files; only A, B, C, D and delay may")
+            values[key] = given[0]
+    many = values_of(Ensemble(plants), Cost(1, 1), None, {})
+    unknown = {key: x for own in each for key, x in own.items() if key not in KNOWN}
+    return unknown | values | {key: many[key] for key in _OF_EACH_PLANT if key in many}
+
+
 def _flattened(values: dict[str, Any], path: Path) -> tuple[dict[str, Any], list[str]]:
     matlab = path.suffix.lower() == ".mat"
+    for key, value in values.items() if matlab and "A" not in values else ():
+        if (
+            isinstance(value, list)
+            and value
+            and all(isinstance(x, dict) and "A" in x for x in value)
+        ):
+            raise InputError(
+                f"{key} is an array of structs. In MATLAB, stack each matrix with "
+                f"A = cat(3, {key}.A), and save those"
+            )
     groups = [key for key, x in values.items() if isinstance(x, dict)]
     holders = [] if "A" in values else [key for key in groups if "A" in values[key]]
     if len(holders) > 1:
@@ -70,6 +106,9 @@ def _from_workspace(values: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
     for key in _DELAYS:
         if np.any(kept.pop(key, 0)):
             raise InputError(f"{key} is MATLAB's name; save it as delay, a time for each input")
+    for name, key in _NAMES.items():  # MATLAB leaves a signal's name empty by default.
+        if all(np.ravel(names := kept.pop(name, ""))):
+            kept.setdefault(key, names)
     for key, value in kept.items():
         if key in _WHOLE and isinstance(value, float) and value.is_integer():
             kept[key] = int(value)
@@ -77,7 +116,7 @@ def _from_workspace(values: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
             kept[key] = [value]
         elif key in ("pairing", "integral") and not isinstance(value, str):
             raise InputError(f"{key} counts from 0, and MATLAB from 1; give it outside the file")
-    return kept, [key for key in values if key not in kept]
+    return kept, [key for key in values if key not in kept and key not in _NAMES]
 
 
 def _require_unsqueezed(values: dict[str, Any]) -> None:

@@ -146,4 +146,7 @@ def require_one_order(lists: Iterable[Any]) -> None:
     for given in lists:
         names = [str(name) for name in given] if isinstance(given, list | tuple) else []
         if (other := orders.setdefault(frozenset(names), names)) != names:
-            raise InputError(f"the order is {names}, but elsewhere it is {other}")
+            raise InputError(
+                f"the order is {names}, but elsewhere it is {other}; list the states, inputs and "
+                "outputs in one order in every file, plant and controller"
+            )

@@ -97,7 +97,8 @@ def _designed(result: Result, sample_time: float | None, real: str, limits: Any)
     for letter, names in (("y", measured), ("u", plant.inputs)):
         about += [f"{letter}[{index}] is {quoted(x)}" for index, x in enumerate(names or ())]
     vectors = _vectors(law.run, np.abs(D).sum(0) + np.abs(C @ B).sum(0), setpoint, bounds, real)
-    return replace(law.program(), about=about, vectors=vectors, dt=dt)
+    derivative = result.pid is not None and result.pid.filter_time is not None
+    return replace(law.program(derivative), about=about, vectors=vectors, dt=dt)
 
 
 def _feeds_through(result: Result) -> bool:

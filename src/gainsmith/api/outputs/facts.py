@@ -13,6 +13,7 @@ from gainsmith.arrays import Array
 from gainsmith.certify.margins import Margins, Mode
 from gainsmith.policies.reduce import DYNAMIC_LAW
 from gainsmith.problem.ensemble import members
+from gainsmith.problem.plant import Plant
 
 _MAX_ROWS, _MAX_MODES = 40, 6
 _MAX_MARGIN_WORK = 3e6
@@ -96,12 +97,19 @@ def pole_label(pole: complex) -> str:
     return f"{pole.real:.6g}" + (f" +/- {pole.imag:.6g}j" if pole.imag else "")
 
 
-def mode_facts(modes: Sequence[Mode]) -> Iterator[Fact]:
+def mode_facts(modes: Sequence[Mode], plants: Sequence[Plant]) -> Iterator[Fact]:
     """Yield the lines on poles and damping."""
     labels = [pole_label(mode.pole) for mode in modes[:_MAX_MODES]]
     yield "Slowest poles", ", ".join(labels) + ", ..." * (len(modes) > _MAX_MODES)
-    least = min(modes, key=lambda mode: mode.damping)
-    yield "Least damping", f"{least.damping:.3g}, at a frequency of {least.frequency:.4g}"
+    if all(plant.delay is None for plant in plants):
+        least = min(modes, key=lambda mode: mode.damping)
+        yield "Least damping", f"{least.damping:.3g}, at a frequency of {least.frequency:.4g}"
+    elif first := next((mode for mode in modes if mode.pole.imag), None):
+        # A delay's fast poles would always have the least damping.
+        yield (
+            "Damping",
+            f"{first.damping:.3g} in the slowest oscillation, of frequency {first.frequency:.4g}",
+        )
 
 
 def _design_facts(result: Result, verdict: Verdict | None) -> Iterator[Fact]:
@@ -117,7 +125,7 @@ def _design_facts(result: Result, verdict: Verdict | None) -> Iterator[Fact]:
         yield "Margins", "slow to find at this size; `gainsmith check`, or r.margins, finds them"
     elif result.stable:
         yield from margin_facts(verdict.margins)
-    yield from mode_facts(result.modes)
+    yield from mode_facts(result.modes, members(result.plant))
     if result.check is not None:
         residual, gap = result.check
         yield "Check", f"within {gap:.1e} of the optimum; Riccati residual {residual:.1e}"
@@ -191,10 +199,14 @@ def _gains(result: Result) -> list[Table]:
 
 
 def plant_table(
-    verdict: Verdict | None, costs: Sequence[float] | None, stable: Sequence[bool], most: int
+    verdict: Verdict | None,
+    costs: Sequence[float] | None,
+    stable: Sequence[bool],
+    most: int,
+    names: Sequence[str] = (),
 ) -> Table:
     """Return a row for each of the worst plants: the dearest, or without costs the most fragile."""
-    columns: dict[str, list[str]] = {"Plant": _numbered("", len(stable))}
+    columns: dict[str, list[str]] = {"Plant": [*names] or _numbered("", len(stable))}
     ranks = costs or []
     if costs is not None:
         columns["cost"] = [f"{cost:.6g}" for cost in costs]

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from gainsmith.api.learned import Learned
+from gainsmith.api.outputs.facts import margins_are_quick
 from gainsmith.api.result import Result
 from gainsmith.arrays import Array
 from gainsmith.certify.loop import ClosedLoop
@@ -36,9 +37,13 @@ def plot(result: Result | Learned, figure: Any = None) -> Any:
     figure, (outputs, inputs, poles, sensitivity, path, starts) = panels(2, 3, figure)
     loops, index = result.verdict._loops, 0
     if len(loops) > 1:
-        index = int(np.argmax([row.cost for row in result.per_plant]))
+        sizes, worst = [row.cost for row in result.per_plant], "dearest"
+        if margins_are_quick(result):
+            sizes = [row.margins.peak_sensitivity for row in result.verdict.per_plant]
+            worst = "most sensitive"
+        index = int(np.argmax(sizes))
         figure.suptitle(
-            f"The responses and the sensitivity are those of plant {index}, the dearest"
+            f"The responses and the sensitivity are those of plant {index}, the {worst}"
         )
     _responses(outputs, inputs, result, loops[index])
     _pole_map(poles, result)
