@@ -23,6 +23,7 @@ from gainsmith.linalg.jit import NO, YES, entry, kernel
 from gainsmith.linalg.product import multiply, multiply_transposed
 
 _GAIN_ACCURACY = 1e-10  # The most that rounding may move K, relative to its size.
+_COST_ACCURACY = 1e-7
 
 
 @entry
@@ -113,7 +114,7 @@ def check(
     if slack == math.inf or not _gain_is_sharp(U, form, scratch, P, reach, continuous):
         return math.nan, residual, math.inf, False
     assign(pool[0], X, 1.0, 0.0)
-    if not cholesky(pool[0]):
+    if not (cholesky(pool[0]) and _cost_is_sharp(P, X, slack, initial, scale)):
         return math.nan, residual, math.inf, False
     cost, spread = _expectation(P, initial, scale), _expectation(X, initial, scale)
     unseen = not definite and _may_hide_mode(Z, form, P, continuous, X, pool)
@@ -170,6 +171,20 @@ def _gain_is_sharp(
         size = max(size, math.sqrt(G * row))
         doubt = max(doubt, math.sqrt(G) * EPS * moved / factor[n + k, n + k] ** 2)
     return doubt <= _GAIN_ACCURACY * size or size == 0.0
+
+
+@kernel
+def _cost_is_sharp(P: Array, X: Array, slack: float, initial: Array, scale: Array) -> bool:
+    """Test the bound in the user's units, and in those of the initial state.
+
+    Balancing can shrink to nothing the cost of a stable mode that the inputs barely reach.
+    """
+    given, expected = 1e-50, 1e-50
+    for i in range(len(P)):
+        room = (_COST_ACCURACY * abs(P[i, i]) - slack * X[i, i]) * scale[i] * scale[i]
+        given += room
+        expected += room * initial[i, i] if initial.size else 0.0
+    return given >= 0.0 and expected >= 0.0
 
 
 @kernel
