@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import linalg
+from scipy.linalg import lapack
 
 from gainsmith.arrays import Array
 from gainsmith.certify.diagnosis import describe, unreachable_mode
-from gainsmith.certify.modes import Mode, Pair, Region, growth_rates, least_visible_mode
+from gainsmith.certify.modes import Mode, Pair, Region, growth_rates, least_visible_mode, mode_near
 from gainsmith.policies.entries import Entries
 from gainsmith.problem.system import System
 
 _HIDDEN = 1e-12
+_MAX_SUSPECTS = 4
 
 
 def immovable_mode(
@@ -39,23 +40,38 @@ def _fixed_mode(
     """Return a mode that stays put under random gains of many sizes.
 
     `det(F - value)` is a polynomial in the free entries, so if it vanishes at random points it
-    vanishes everywhere (Davison's test).
+    vanishes everywhere (Davison's test). A weak link also moves a mode very little, so each free
+    entry's input or output must then be shown to miss it.
     """
     A, B, C, D = plant
     n, rng = len(A), np.random.default_rng(0)
     speed = float(np.linalg.norm(A - np.eye(n) * (not continuous))) / np.sqrt(n) or 1.0
     reach = np.linalg.norm(B, axis=0)[entries.rows] * np.linalg.norm(C, axis=1)[entries.columns]
     loops = []
-    for size in (0.3, 1.0, 30.0, 1000.0):
+    for size in (1000.0, 30.0, 1.0, 0.3):
         K = entries.gain(size * speed * rng.normal(size=len(reach)) / (reach + (reach == 0.0)))
-        loops.append(A - B @ np.linalg.lstsq(np.eye(len(K)) + K @ D, K @ C)[0])
-    values, vectors = linalg.eig(loops[0])
-    growths = growth_rates(values, continuous)
-    suspects = growths >= limit - 1e-13 * (speed if continuous else 1.0)
-    for F in loops[1:]:
-        moved = np.abs(values[:, None] - np.linalg.eigvals(F)).min(axis=1)
-        suspects &= moved <= 1e-11 * speed + 1e-14 * np.linalg.norm(F)
-    for i in np.flatnonzero(suspects)[:1]:
-        value = complex(values[i]) if abs(values[i]) > 1e-13 * speed else 0j
-        return Mode(value, vectors[:, i], 0.0)
+        relay, singular = lapack.dgesv(np.eye(len(K)) + K @ D, np.eye(len(K)))[2:]
+        if singular or not np.isfinite(loop := A - B @ relay @ K @ C).all():
+            return None
+        loops.append(loop)
+    values = np.linalg.eigvals(F := loops.pop())
+    suspects = growth_rates(values, continuous) >= limit - 1e-13 * (speed if continuous else 1.0)
+    for other in loops:
+        moved = np.abs(values[:, None] - np.linalg.eigvals(other)).min(axis=1)
+        suspects &= moved <= 1e-11 * speed + 1e-14 * np.linalg.norm(other)
+    feedback = relay @ K @ C
+    sizes = np.abs(A) + np.abs(B) @ np.abs(relay @ K) @ np.abs(C)
+    inputs, outputs = (B @ relay).T, C - D @ feedback
+
+    def missed(value: complex, M: Array, M_size: Array, rows: Array) -> Mode | None:
+        pair = Pair(M, rows, M_size, np.abs(rows))
+        mode = mode_near(pair, value, continuous, limit, Region.NOT_INSIDE)
+        return mode if mode and mode.visibility <= _HIDDEN else None
+
+    for value in values[suspects & (values.imag >= 0.0)][:_MAX_SUSPECTS].astype(complex):
+        reaching = [i for i in set(entries.rows) if not missed(value, F.T, sizes.T, inputs[[i]])]
+        heard = set(entries.columns[np.isin(entries.rows, reaching)])
+        mode = missed(value, F, sizes, 0.0 * outputs[:1])
+        if mode and all(missed(value, F, sizes, outputs[[j]]) for j in heard):
+            return mode
     return None

@@ -59,26 +59,39 @@ class Pair(NamedTuple):
 
 def least_visible_mode(pair: Pair, continuous: bool, shift: float, region: Region) -> Mode | None:
     """Return the mode in the region that C sees least, unless it clearly sees them all."""
-    n = len(pair.M)
-    speed = float(np.linalg.norm(pair.M - (0 if continuous else np.eye(n)))) / math.sqrt(n) or 1.0
-    rows = np.linalg.norm(pair.C_size, axis=1, keepdims=True)
-    C = speed * pair.C / np.where(rows > 0.0, rows, 1.0)
+    C, speed = _comparable(pair, continuous)
     best = None
     for guess in _candidates(pair.M, C / speed, speed, continuous, shift, region):
-        value = _sharpen(pair.M, C, guess, speed)
-        if value is None:
-            continue
-        excess = growth_rates(np.array(value), continuous) - shift
-        if region is Region.OUTSIDE and not excess > 1e-7 * speed:
-            continue
-        if region is Region.BOUNDARY or excess < 1e-12 * speed:
-            value = _on_boundary(value, continuous, shift)
-        mode = _witness(pair, C, value, speed)
+        mode = mode_near(pair, guess, continuous, shift, region)
         if mode is not None and (best is None or mode.visibility < best.visibility):
             best = mode
             if best.visibility <= 10.0 * EPS:
                 break
     return best
+
+
+def mode_near(
+    pair: Pair, guess: complex, continuous: bool, shift: float, region: Region
+) -> Mode | None:
+    """Return the mode in the region that is near a guess, unless C clearly sees it."""
+    C, speed = _comparable(pair, continuous)
+    value = _sharpen(pair.M, C, guess, speed)
+    if value is None:
+        return None
+    excess = growth_rates(np.array(value), continuous) - shift
+    if region is Region.OUTSIDE and not excess > 1e-7 * speed:
+        return None
+    if region is Region.BOUNDARY or excess < 1e-12 * speed:
+        value = _on_boundary(value, continuous, shift)
+    return _witness(pair, C, value, speed)
+
+
+def _comparable(pair: Pair, continuous: bool) -> tuple[Array, float]:
+    """Return C with its rows scaled to M's typical rate, and that rate."""
+    n = len(pair.M)
+    speed = float(np.linalg.norm(pair.M - (0 if continuous else np.eye(n)))) / math.sqrt(n) or 1.0
+    rows = np.linalg.norm(pair.C_size, axis=1, keepdims=True)
+    return speed * pair.C / np.where(rows > 0.0, rows, 1.0), speed
 
 
 def growth_rates(values: ComplexArray, continuous: bool) -> Array:
