@@ -68,7 +68,7 @@ class Search:
         definite = is_definite(system)
         self.stand_in = self.cost._replace(offset=0.0) if definite else padded(system, self.loops)
         self.needs_barrier = not definite or offset != 0.0
-        if method == "auto":  # A Hessian takes one triangular solve for each free entry.
+        if method == "auto" or not free:  # A Hessian takes a triangular solve for each free entry.
             method = "newton" if free <= 24 or (free * n**3 <= 3e7 and free <= 300) else "bfgs"
         self.name, self.order = method, HESSIAN if method == "newton" else METRIC
         self.method: Method[Any] = Method(
@@ -133,7 +133,10 @@ class Search:
         K = gain(point.parameters)
         if self.order == HESSIAN and not share and not goal.worst and point.gap <= _TOLERANCE:
             # Too small a step to change the cost, but it doubles the gain's correct digits.
-            K = gain(self.entries.clipped(point.parameters + directions.newton_step(point, 0.01)))
+            last = self.entries.clipped(point.parameters + directions.newton_step(point, 0.01))
+            # Entries that the cost barely feels may move far, and take a pole with them.
+            if self.loops.close(last)[3] < point.growth + 0.5 * point.headroom:
+                K = gain(last)
         if stages and stages[-1].shift == goal.shift:
             steps += stages.pop().steps
         stages.append(Visit(goal.shift, steps, K))
