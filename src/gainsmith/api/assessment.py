@@ -6,13 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from gainsmith.arrays import Array, ComplexArray
+from gainsmith.certify.confirm import effective_gain
 from gainsmith.errors import NotFoundError
 from gainsmith.exact.full_state import Evaluation, Weighted
 from gainsmith.exact.precise import evaluate_precisely
+from gainsmith.linalg.schur import Loop
 from gainsmith.optim.schedule import discount_of
 from gainsmith.problem.regulator import Regulator
+from gainsmith.problem.system import System
 
 HOPELESS = "the loop is too ill-conditioned for its cost to be computed"
+_CLEAR_MARGIN = 1e10  # In rounding errors.
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +50,7 @@ def assess_full_state(problem: Regulator, gain: Array) -> Assessment:
     scale = problem.units().scale
     with np.errstate(all="ignore"):
         point = Evaluation(Weighted(problem, scale), gain, problem.shift)
-        stable, poles = point.loop.decays(0.0), point.loop.poles
+        stable, poles = is_stable(problem, gain, scale), point.loop.poles
         if point.cost == math.inf:
             unknown = np.full(problem.A.shape, np.nan)
             return Assessment(math.inf, gain * np.nan, unknown, stable, poles)
@@ -57,6 +61,28 @@ def assess_full_state(problem: Regulator, gain: Array) -> Assessment:
             raise NotFoundError(HOPELESS)
         P = precise.P.high * np.outer(scale, scale)
         return Assessment(precise.cost, precise.gradient / scale, P, stable, poles)
+
+
+def is_stable(problem: Regulator, gain: Array, scale: Array) -> bool:
+    """Return whether the real loop is stable, by more than rounding.
+
+    Rounding moves clustered poles by far more than itself. Near the boundary, therefore, the
+    cost-to-go of a definite cost must converge as well.
+    """
+    loop = Loop(problem.drift(gain), problem.continuous, scale)
+    if (clearly := loop.decays(0.0, _CLEAR_MARGIN)) or not loop.decays(0.0):
+        return clearly
+    definite = problem.in_units(scale)._replace(
+        Q=np.eye(len(scale)), R=0.0 * problem.R, N=0.0 * problem.N, shift=0.0
+    )
+    with np.errstate(all="ignore"):
+        return evaluate_precisely(definite, gain / scale) is not None
+
+
+def stable_loops(system: System, K: Array, scale: Array) -> list[bool]:
+    """Return whether a structured gain makes each plant's real loop stable."""
+    gains = effective_gain(system, K) @ system.C
+    return [is_stable(system.member(k, 0.0, 1.0), gain, scale) for k, gain in enumerate(gains)]
 
 
 def _is_accurate(point: Evaluation) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from gainsmith.api import full_state
+from gainsmith.api.assessment import stable_loops
 from gainsmith.api.compiled import Solution
 from gainsmith.api.result import PIDGains, PlantRow, Stage
 from gainsmith.api.structured import Found, Posed
@@ -89,9 +90,10 @@ class StructuredDetails:
 
     def stable(self) -> list[bool]:
         """Return whether each real loop is stable, by more than rounding."""
-        _, _, poles, growths = self.found.confirmed
-        rounding = 1e-13 * np.abs(poles).max(1) * (self.posed.goal.limit > 0.0)
-        return (growths < -rounding).tolist()
+        system, scale = self.posed.reduced.system, self.found.search.loops.scale
+        if self.posed.goal.limit <= 0.0:
+            return [True] * len(system.A)
+        return stable_loops(system, self.found.attempt.K, scale)
 
     def lqr_bound(self) -> float | None:
         """Return the bound, or None where a full-state problem has no optimum."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gainsmith.api.assessment import HOPELESS, Assessment, assess_full_state
+from gainsmith.api.assessment import HOPELESS, Assessment, assess_full_state, stable_loops
 from gainsmith.api.exact_delay import AGREEMENT, PADE_ORDERS, decays_exactly
 from gainsmith.api.model_policies import ModelPolicy, evaluate_policy, problem_of
 from gainsmith.api.structured import Posed, pose
@@ -112,6 +112,7 @@ def _structured(posed: Posed, K: Array, stacked: bool) -> Assessment:
             raise NotFoundError(HOPELESS)
         value, P = goal.combined(confirmed.costs), confirmed.P
         gradient = gradients[costs.argmax() if goal.worst else 0].reshape(K.shape)
+    stable = growth < 0.0 and all(stable_loops(system, K, loops.scale))
     return Assessment(
-        value, gradient, P if stacked else P[0], growth < 0.0, poles if stacked else poles[0]
+        value, gradient, P if stacked else P[0], stable, poles if stacked else poles[0]
     )

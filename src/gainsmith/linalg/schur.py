@@ -114,9 +114,9 @@ class Loop:
         """The eigenvalues of F."""
         return self._values[0] + (not self.continuous) + 1j * self._values[1]
 
-    def decays(self, shift: float) -> bool:
-        """Whether the growth rate is below `shift` by more than rounding."""
-        return self.growth < shift - self._error
+    def decays(self, shift: float, roundings: float = 1.0) -> bool:
+        """Whether the growth rate is below `shift` by more than so many rounding errors."""
+        return self.growth < shift - roundings * self._error
 
     def cost_to_go(self, weight: Array, shift: float) -> Array:
         """Return the discounted sum, or integral, of `F'^t weight F^t`."""
