@@ -65,8 +65,7 @@ def confirm(
     noise = _ROUNDING * first / (np.abs(poles).max(1) if system.continuous else 1.0)
     agreed = np.abs(costs - claimed) <= _AGREEMENT * np.abs(costs) + noise
     for k in np.flatnonzero(~agreed).tolist():
-        gains = np.broadcast_to(gain, (len(P), *K.shape))
-        P[k] = _precise_cost_to_go(system, k, gains[k], shift, scale)
+        P[k] = _precise_cost_to_go(system, k, K, shift, scale)
         costs[k] = np.vdot(P[k], kick[k]) + extra[k]
         if not abs(costs[k] - claimed[k]) <= _ROUGH_AGREEMENT * abs(costs[k]) + noise[k]:
             return None
@@ -76,9 +75,18 @@ def confirm(
 def _precise_cost_to_go(system: System, k: int, gain: Array, shift: float, scale: Array) -> Array:
     problem = system.member(k, shift, 1.0).in_units(scale)
     A, B = shifted_plant(problem.A, problem.B, system.continuous, shift)
-    K = Wide.of(gain) @ (system.C[k] / scale)
+    K = _precise_effective_gain(gain, system.D[k]) @ (system.C[k] / scale)
     cross = Wide.of(problem.N) @ K
     loop = WideLoop(A - B @ K, system.continuous, None)
     P, error, _ = loop.cost_to_go(K.T @ problem.R @ K - cross - cross.T + problem.Q, 1e-9)
     sound = error <= 1e-6 and loop.rounded.decays(0.0)
     return P.high * np.outer(scale, scale) * (1.0 if sound else np.nan)
+
+
+def _precise_effective_gain(K: Array, D: Array) -> Wide:
+    """Solve `(I + KD) gain = K` by refinement, as pivoting loses digits in uneven units."""
+    gain = Wide.of(0.0 * K if D.any() else K)
+    for _ in range(4 if D.any() else 0):
+        residual = Wide.of(K) - gain - Wide.of(K) @ (Wide.of(D) @ gain)
+        gain += np.linalg.solve(np.eye(len(K)) + K @ D, residual.high).astype(float)
+    return gain
