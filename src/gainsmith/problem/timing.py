@@ -5,16 +5,21 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from scipy import linalg
 
 from gainsmith.arrays import Array
 from gainsmith.errors import InputError
+from gainsmith.linalg.extended import Wide
 from gainsmith.problem.inputs import MAX_ENTRY
 from gainsmith.problem.system import System, stack_rows
 
 MAX_DELAY_STATES = 2_000
+_WHOLE = 1e-6  # A delay this close to a whole number of samples is one.
+_MAX_CANCELLATION = 30.0
+_TAYLOR_ORDER = 13  # Exact to rounding where the rates' norm is below 1/8.
 
 Flow = Callable[[float, float], tuple[Array, Array]]
 """Maps a part of a sample, from and to, to the step on (x, u) and the cost accrued on the way."""
@@ -36,13 +41,7 @@ def timed(
             "continuous sensor noise (Dyw) has no finite samples; "
             "state the plant and its noise in discrete time"
         )
-    samples = delays / (sample_time or system.dt)
-    samples = np.where(np.abs(samples - np.round(samples)) < 1e-6, np.round(samples), samples)
-    if np.ceil(samples.max()) * m > MAX_DELAY_STATES:
-        raise InputError(
-            f"the delay spans {samples.max():.6g} samples of {m} inputs; the limit is "
-            f"{MAX_DELAY_STATES:,} delayed values. delay is a time, in the units of dt"
-        )
+    samples = _in_samples(delays, sample_time or system.dt)
     # A sample is taken before the held input changes, so feedthrough shows the earlier one.
     late = sample_time is not None and system.D.any()
     seen = (np.floor(samples) + 1 if late else np.ceil(samples)).astype(int)
@@ -69,6 +68,24 @@ def timed(
     return replace(result, weight=np.array(costs), dt=sample_time, weight_unit=sample_time)
 
 
+def delay_states(delays: Array, period: float, pade_order: int) -> int:
+    """Return about how many states the delays add, at this sample time or in continuous time."""
+    if not period:
+        return pade_order * int(delays.any(axis=0).sum())
+    return math.ceil(_in_samples(delays, period).max()) * delays.shape[1]
+
+
+def _in_samples(delays: Array, period: float) -> Array:
+    longest, m = float(delays.max()) / period, delays.shape[1]
+    if not longest < MAX_DELAY_STATES // m + _WHOLE:
+        raise InputError(
+            f"the delay spans {longest:.6g} samples of {m} inputs; the limit is "
+            f"{MAX_DELAY_STATES:,} delayed values. delay is a time, in the units of dt"
+        )
+    samples = delays / period
+    return np.where(np.abs(samples - np.round(samples)) < _WHOLE, np.round(samples), samples)
+
+
 def _same_kicks(n: int, size: int, p: int) -> Array:
     return np.eye(size + p)[:, [*range(n), *range(size, size + p)]]
 
@@ -89,23 +106,50 @@ def _one_sample(flow: Flow, lags: Array, lagged: Array, x: Array) -> tuple[Array
 def _held(
     joint: Array, weight: Array, sample_time: float, shift: float, begin: float, end: float
 ) -> tuple[Array, Array]:
-    """Integrate under a held input by Van Loan's method, on a short time that is then doubled."""
+    """Return the step on (x, u) under a held input, and the cost accrued on the way."""
     n, size = joint.shape
-    span = (end - begin) * sample_time
-    rates = np.vstack([joint, np.zeros((size - n, size))]) - shift * np.eye(size)
-    doublings = max(0, math.frexp(float(np.linalg.norm(rates, 1)) * span)[1])
-    unit = float(np.abs(weight).max()) * span or 1.0
-    block = np.block([[-rates.T, weight / unit], [0.0 * rates, rates]])
-    exponential = linalg.expm(math.ldexp(span, -doublings) * block)
-    step = exponential[size:, size:]
-    cost = unit * step.T @ exponential[:size, size:]
+    rates, span = np.vstack([joint, np.zeros((size - n, size))]), (end - begin) * sample_time
     with np.errstate(all="ignore"):
-        for _ in range(doublings):
-            step, cost = step @ step, cost + step.T @ cost @ step
-        step = step * np.exp(shift * span)
+        step, cost, cancellation = _integrated(rates, weight, span, shift, False)
+        if cancellation > _MAX_CANCELLATION:
+            step, cost, _ = _integrated(rates, weight, span, shift, True)
     if not np.abs(cost).max() + np.abs(step).max() < MAX_ENTRY:
         raise InputError(f"the plant overflows within one sample_time of {sample_time:g}")
     return step, math.exp(-2.0 * shift * begin * sample_time) * 0.5 * (cost + cost.T)
+
+
+def _integrated(
+    rates: Array, weight: Array, span: float, shift: float, wide: bool
+) -> tuple[Array, Array, float]:
+    """Return the step, its cost, and how far the step's products cancel, as in a non-normal plant.
+
+    Taylor series cover a short time, which is then doubled. Sums and products round alike in any
+    units, and keeping the step less the identity saves slow modes from many doublings.
+    """
+    identity, speed = np.eye(len(rates)), float(np.linalg.norm(rates, 1)) + shift
+    # Over a far shorter time, only the series' first term needs extended precision.
+    doublings = max(0, math.frexp(8.0 * speed * span)[1]) + 30 * wide
+    short = math.ldexp(span, -doublings)
+    first, shifted = short * rates, short * (rates - shift * identity)
+    move: Any = 0.0 * first
+    cost: Any = move
+    for order in range(_TAYLOR_ORDER, 1, -1):
+        half = (weight + cost) @ shifted
+        move, cost = first @ (first + move) / order, (half + half.T) / order
+
+    def times(factor: float, matrix: Any) -> Any:
+        return Wide.of(factor * identity) @ matrix if wide else factor * matrix
+
+    move, cost, cancellation = times(short, rates) + move, times(short, weight) + short * cost, 0.0
+    for _ in range(doublings):
+        step = move + identity
+        cost = cost + times(math.exp(-2.0 * shift * short), step.T @ cost @ step)
+        move, short = move + move + move @ move, 2.0 * short
+        if not wide:
+            cycles = step * step.T
+            cancellation = max(cancellation, abs(cycles).sum() / (abs(cycles.sum()) + len(step)))
+    step = move + identity
+    return (step.high, cost.high, 0.0) if wide else (step, cost, cancellation)
 
 
 def _part_of_a_step(joint: Array, begin: float, end: float) -> tuple[Array, Array]:
