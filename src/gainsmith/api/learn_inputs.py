@@ -12,8 +12,9 @@ from gainsmith.api.learning import CRITICS
 from gainsmith.arrays import Array
 from gainsmith.errors import InputError
 from gainsmith.policies.families import NAMED, Family, Gaussian, Linear, Mean
+from gainsmith.policies.policy import Policy
 from gainsmith.problem.cost import Cost, covariance_root, square
-from gainsmith.problem.inputs import MAX_ENTRY, choice, number, real_array, shaped
+from gainsmith.problem.inputs import MAX_ENTRY, MAX_NUMBERS, choice, number, real_array, shaped
 from gainsmith.problem.plant import Plant
 from gainsmith.sampled import gym, search
 from gainsmith.sampled.critic import MAX_LSTDQ_SIGNALS
@@ -22,6 +23,7 @@ from gainsmith.sampled.simulator import Simulator
 from gainsmith.sampled.sources import Source, Spaces
 
 METHODS = ("auto", *CRITICS, *search.METHODS, "pgt", "safe")
+MAX_POLICY_SIGNALS = 5_000
 
 StageCost = Callable[[Array, Array], Array]
 
@@ -114,6 +116,21 @@ def _named(name: str, policy: Any) -> Family:
         f"{name} is {policy!r:.60}; expected a name such as 'affine', or a gs.Linear, "
         "gs.Features, gs.Piecewise, gs.Network or gs.Gaussian"
     )
+
+
+def require_room(policy: Policy, horizon: int | None) -> None:
+    """Refuse a policy and a horizon that are each allowed, and together too large."""
+    p, m, signals = policy.form[:3]
+    if signals > MAX_POLICY_SIGNALS:
+        raise InputError(
+            f"with its memory the policy has {signals:,} signals; the limit is "
+            f"{MAX_POLICY_SIGNALS:,}"
+        )
+    if (horizon or 0) * (width := p + signals + 2 * m) > MAX_NUMBERS:
+        raise InputError(
+            f"an episode has {horizon:,} steps of {width:,} numbers; the limit is "
+            f"{MAX_NUMBERS:,} numbers. Give a shorter horizon"
+        )
 
 
 def method_for(method: Any, mean: Mean, gaussian: Gaussian | None, spaces: Spaces) -> str:

@@ -10,7 +10,7 @@ from gainsmith.api.details import closed_loop_poles
 from gainsmith.arrays import Array, ComplexArray
 from gainsmith.errors import InputError
 from gainsmith.problem.cost import Cost
-from gainsmith.problem.inputs import real_array, shaped
+from gainsmith.problem.inputs import MAX_SIZE, real_array, shaped
 from gainsmith.problem.plant import Plant
 
 _PEER_METHODS = (None, "scipy", "slycot")
@@ -92,6 +92,8 @@ def _with_integrators(plant: Plant, C: Array, Q: Array) -> Plant:
     n, m = plant.B.shape
     p = len(C) if C.ndim == 2 else 1
     C = shaped("integral_action", C, (p, n), "with one column for each state")
+    if n + p > MAX_SIZE:
+        raise InputError(f"integral_action makes {n + p:,} states; the limit is {MAX_SIZE:,}")
     A = np.block([[plant.A, np.zeros((n, p))], [C, np.eye(p) * (not plant.continuous)]])
     if np.size(Q) not in (1, n + p, (n + p) ** 2):
         raise InputError(f"Q must weigh {n + p} states: the plant's {n}, and then the integrators")

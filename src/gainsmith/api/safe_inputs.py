@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gainsmith.api.learn_inputs import family_of, source_of
+from gainsmith.api.learn_inputs import family_of, require_room, source_of
 from gainsmith.arrays import Array
 from gainsmith.errors import InputError
 from gainsmith.optim.guarantees import Setting
@@ -19,6 +19,7 @@ from gainsmith.sampled import shaping
 from gainsmith.sampled.moments import Moments
 from gainsmith.sampled.runner import Runner
 from gainsmith.sampled.safe_search import SAMPLES, Plan, Sampler
+from gainsmith.sampled.simulator import MAX_HORIZON
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -130,7 +131,9 @@ def estimate(
         source = source_of(env, None, stack)
         spaces, (mean, _, _) = source.spaces, family_of("linear", 1)
         policy = shaping.blank(mean, spaces, K, np.zeros(spaces.observations))
-        runner = Runner(source, np.random.default_rng(seed), setting.horizon or spaces.horizon)
+        horizon = setting.horizon or spaces.horizon
+        require_room(policy, horizon and count("horizon", horizon, 1, MAX_HORIZON))
+        runner = Runner(source, np.random.default_rng(seed), horizon)
         setting = replace(setting, horizon=runner.horizon)
         sampler = Sampler(
             runner, policy, Plan(setting, Tightest(), False, "lemma-5.3" if whole else "proven")

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gainsmith.api.starts import Hint, default_starts, nth_start
+from gainsmith.api.structured_limits import least_free, require_room, require_searchable
 from gainsmith.arrays import Array
 from gainsmith.certify.confirm import Confirmed, confirm, poles_of
 from gainsmith.certify.fixed_modes import immovable_mode
@@ -19,14 +20,14 @@ from gainsmith.linalg.definite import weakest_direction
 from gainsmith.optim.protocols import Point
 from gainsmith.optim.schedule import shift_of
 from gainsmith.optim.sharing import in_order
-from gainsmith.policies.entries import MAX_FREE
 from gainsmith.policies.reduce import Reduced, reduce, require_finite_norm
 from gainsmith.policies.structures import StateFeedback, Structure
 from gainsmith.problem.ensemble import Ensemble, members
-from gainsmith.problem.inputs import MAX_ENTRY, choice, count, number, real_array, shaped
+from gainsmith.problem.inputs import MAX_ENTRY, choice, number, real_array, shaped
+from gainsmith.problem.plant import Plant
 from gainsmith.problem.regulator import valid_discount
 from gainsmith.problem.system import System, system_of
-from gainsmith.problem.timing import timed
+from gainsmith.problem.timing import delay_states, timed
 
 MAX_STARTS = 10_000
 _RESCUE_STARTS = 4  # By default, tried on a large problem until one succeeds.
@@ -76,6 +77,7 @@ def pose(
     margin: float,
     sample_time: Any,
     pade_order: int = 4,
+    to_search: bool = False,
 ) -> Posed:
     """Validate the parts of a structured problem and put them together."""
     structure = StateFeedback() if structure is None else structure
@@ -89,16 +91,24 @@ def pose(
     if sample_time is not None:
         sample_time = number("sample_time", sample_time, "a positive time", 1e-100, MAX_ENTRY)
     plants = members(plant)
-    system = system_of(plants, cost, isinstance(structure, StateFeedback))
-    delays = np.zeros((len(plants), system.sizes[1]))
+    require_room(plants, structure, 0)
+    delays = np.zeros((len(plants), plants[0].B.shape[1]))
     for index, member in enumerate(plants):
         if member.delay is not None:
             delays[index] = member.delay
+    if delays.any():  # An approximant is always checked against one of twice its first order.
+        period = plants[0].dt or sample_time or 0.0
+        require_room(plants, structure, delay_states(delays, period, max(pade_order, 8)))
+    worst = isinstance(plant, Ensemble) and plant.objective == "worst" and len(plants) > 1
+    measures_state = isinstance(structure, StateFeedback)
+    plain = measures_state and isinstance(plant, Plant) and not (margin or delays.any())
+    if to_search and not plain:
+        require_searchable(least_free(plants[0], structure), len(plants) * worst)
+    system = system_of(plants, cost, measures_state)
     shift = shift_of(discount)
     reduced = reduce(timed(system, delays, sample_time, shift, pade_order), structure)
     shift *= sample_time or 1.0
     limit = -margin * (reduced.system.dt or 1.0) if margin else shift
-    worst = isinstance(plant, Ensemble) and plant.objective == "worst" and len(plants) > 1
     pade_order *= bool(reduced.system.continuous and delays.any())
     return Posed(reduced, Goal(shift, limit, worst), discount, margin, system, delays, pade_order)
 
@@ -117,9 +127,7 @@ def solve(
     reduced, goal = posed.reduced, posed.goal
     system, choices = reduced.system, reduced.choices
     method = choice("method", method, METHODS)
-    planned = 1 if hint.suffices else default_starts(reduced)
-    if starts is not None:
-        planned = count("starts", starts, 1, MAX_STARTS)
+    planned = starts or (1 if hint.suffices else default_starts(reduced))
     searches = [Search(system, entries, goal, method, max_steps) for entries in choices]
     best: tuple[float, Attempt, Confirmed, Search] | None = None
     failures: list[Attempt] = []
@@ -129,18 +137,21 @@ def solve(
         if report is not None:
             report(point.shift, min(len(costs) / (planned * len(searches)), 1.0))
 
-    def jobs(indices: range) -> Iterator[tuple[Any, ...]]:
+    def jobs(indices: range, first: Array | None) -> Iterator[tuple[Any, ...]]:
         for index, search in product(indices, searches):
             if executor is not None:  # A search keeps work space, which threads must not share.
                 search = Search(system, search.loops.entries, goal, method, max_steps)
-            yield posed, search, hint.K, seed, index, None if executor else report and observe
+            yield posed, search, first, seed, index, None if executor else report and observe
 
     rescues = range(planned, _RESCUE_STARTS if starts is None else 0)
-    for indices in (range(planned), *(range(x, x + 1) for x in rescues)):
+    rounds = [(range(planned), hint.K), *((range(x, x + 1), None) for x in rescues)]
+    if hint.K is not None and hint.K.any():  # A wild start must not hide that zero would do.
+        rounds.append((range(1), None))
+    for indices, first in rounds:
         if best is not None:
             break
         for search, (attempt, confirmed) in zip(
-            cycle(searches), in_order(executor, _run_start, jobs(indices))
+            cycle(searches), in_order(executor, _run_start, jobs(indices, first))
         ):
             costs.append(math.inf if confirmed is None else goal.combined(confirmed.costs))
             if confirmed is None:
@@ -171,8 +182,7 @@ def _run_start(
 def require_tractable(posed: Posed) -> None:
     """Refuse a problem that no search should be started on."""
     require_finite_norm(posed.reduced)
-    if (free := len(posed.reduced.choices[0].rows)) > MAX_FREE:
-        raise InputError(f"K has {free:,} free entries; the limit for a structure is {MAX_FREE:,}")
+    require_searchable(len(posed.reduced.choices[0].rows), len(posed.delays) * posed.goal.worst)
     if posed.goal.worst and not _bounded_below(posed):
         raise InputError("objective='worst' needs a positive semidefinite cost")
 

@@ -24,12 +24,14 @@ from gainsmith.problem.plant import Plant
 def design_structured(
     plant: Plant | Ensemble,
     structure: Structure | None,
-    pose: Callable[[int], Posed],
+    pose: Callable[..., Posed],
     options: Options,
 ) -> Result:
     """Design; and where a delay is approximated, raise the order until the true loop agrees."""
+    if options.starts is not None:
+        options.starts = count("starts", options.starts, 1, structured.MAX_STARTS)
     for order in PADE_ORDERS:
-        posed = pose(order)
+        posed = pose(order, to_search=True)
         result = _general(plant, structure, posed, options)
         if not posed.pade_order:
             return result

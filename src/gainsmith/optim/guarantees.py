@@ -14,6 +14,7 @@ import numpy as np
 from gainsmith.arrays import Array
 from gainsmith.errors import InputError
 
+_MAX_FEATURES = 10_000
 ROOT_TAU = math.sqrt(math.tau)
 CLIP = 5.0
 """For the Bernstein bound, samples are clipped to so many times `Setting.scale`."""
@@ -51,6 +52,8 @@ class Setting:
     width: float = math.inf
 
     def __post_init__(self) -> None:
+        if math.prod(getattr(self.feature, "shape", ())) > _MAX_FEATURES:
+            raise InputError(f"feature has too many bounds; the limit is {_MAX_FEATURES:,}")
         try:
             (low, high), sizes = map(float, self.reward), np.asarray(self.feature, np.float64)
         except (TypeError, ValueError):

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from gainsmith.arrays import Array
 from gainsmith.errors import InputError
-from gainsmith.problem.inputs import MAX_ENTRY, real_array, shaped
+from gainsmith.problem.inputs import MAX_ENTRY, real_array, require_matrix, shaped
 
 MAX_FREE = 5_000
 
@@ -68,6 +68,7 @@ def entries_of(shape: tuple[int, int], mask: Any, fixed: Any, bounds: Any) -> En
 
 
 def _bound(name: str, value: Any, open_end: float, shape: tuple[int, int]) -> Array:
+    require_matrix(name, value)
     given = np.asarray(value, dtype=object)
     is_open = np.equal(given, None) | np.equal(given, open_end)  # type: ignore[call-overload]
     bound = real_array(name, np.where(is_open, np.sign(open_end) * MAX_ENTRY, given).tolist())

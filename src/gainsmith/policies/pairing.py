@@ -1,6 +1,6 @@
 """Which output each input of a PID controller listens to."""
 
-from itertools import combinations, permutations
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from gainsmith.problem.inputs import choice, count
 from gainsmith.problem.system import System
 
 _ALL_UP_TO = 4  # Loops for which every pairing is tried.
-_MAX_TRIED = 24
+MAX_TRIED = 24
 
 
 def pairings(pairing: Any, system: System) -> list[Array]:
@@ -48,8 +48,11 @@ def _promising(system: System) -> list[list[int]]:
     relative = (gain.T * np.linalg.pinv(gain)).real
     badness = np.abs(np.log(np.abs(relative) + 1e-12)) + 30.0 * (relative < 0.0)
     best = linear_sum_assignment(badness)[1].tolist()
+    paired, (first, second) = badness[:, best], np.triu_indices(m, 1)
+    rises = (paired + paired.T - paired.diagonal() - paired.diagonal()[:, None])[first, second]
     orders = [best]
-    for i, j in combinations(range(m), 2):
+    for swap in np.argsort(rises, kind="stable")[: MAX_TRIED - 1]:
+        i, j = first[swap], second[swap]
         orders.append(best.copy())
         orders[-1][i], orders[-1][j] = best[j], best[i]
-    return sorted(orders, key=lambda order: badness[range(m), order].sum())[:_MAX_TRIED]
+    return orders

@@ -87,10 +87,7 @@ def reduce(system: System, structure: Structure) -> Reduced:
     names = system.outputs or tuple(f"{letter}{index}" for index in range(p))
     if isinstance(structure, PID):
         return _pid(system, structure, names)
-    integrated = _indices(structure.integral, p)
-    order = (
-        count("order", structure.order, 0, MAX_ORDER) if isinstance(structure, FixedOrder) else 0
-    )
+    integrated, order = _indices(structure.integral, p), _order(structure)
     own = [f"integral of {names[i]}" for i in integrated] + [f"xc{i}" for i in range(order)]
     slots, rates = np.eye(len(own) + p), np.zeros((len(own), len(own) + p))
     for row, index in enumerate(integrated):
@@ -108,10 +105,24 @@ def reduce(system: System, structure: Structure) -> Reduced:
     return Reduced(system, [entries], law, (*names, *own), memory)
 
 
+def added_states(structure: Structure, outputs: int) -> int:
+    """Return the most states that a structure adds to a plant with so many outputs."""
+    if isinstance(structure, PID):
+        return outputs * (len(_terms(structure)) - 1)
+    return len(_indices(structure.integral, outputs)) + _order(structure)
+
+
+def _order(structure: Structure) -> int:
+    return count("order", structure.order, 0, MAX_ORDER) if isinstance(structure, FixedOrder) else 0
+
+
+def _terms(pid: PID) -> str:
+    return choice("terms", pid.terms, ("P", "PI", "PD", "PID"))
+
+
 def _pid(system: System, pid: PID, names: tuple[str, ...]) -> Reduced:
     _, m, p = system.sizes
-    terms = choice("terms", pid.terms, ("P", "PI", "PD", "PID"))
-    masks = pairings(pid.pairing, system)
+    terms, masks = _terms(pid), pairings(pid.pairing, system)
     used = np.flatnonzero(masks[0].any(axis=0)).tolist()
     integrated, filtered = (used if term in terms else [] for term in "ID")
     own = [f"integral of {names[i]}" for i in integrated]
@@ -139,12 +150,14 @@ def _pid(system: System, pid: PID, names: tuple[str, ...]) -> Reduced:
 
 def _filter_time(system: System) -> float:
     """Return a tenth of the geometric mean of the plant's time constants."""
-    n = system.plant_order
-    poles = np.linalg.eigvals(system.A[0, :n, :n]).astype(complex)
-    if system.dt:
-        poles = np.log(poles[np.abs(poles) > 1e-3]) / system.dt
-    rates = np.abs(poles)
-    rates = rates[rates > 1e-5 * rates.max(initial=0.0)]
+    n, step = system.plant_order, system.dt or 1.0
+    A = system.A[0, :n, :n]
+    poles = np.linalg.eigvals(A).astype(complex)
+    rates = np.abs(np.log(poles[np.abs(poles) > 1e-3]) if system.dt else poles)
+    # Rounding scatters integrators about zero, by more where A's entries cancel.
+    uncancelled = np.abs(np.linalg.eigvals(np.abs(A - np.eye(n) * bool(system.dt)))).max()
+    least = 1e-5 * max(rates.max(initial=0.0), uncancelled) + 1e-12 * bool(system.dt)
+    rates = rates[rates > least] / step
     return 0.1 / math.exp(np.log(rates).mean()) if len(rates) else system.dt or 0.1
 
 

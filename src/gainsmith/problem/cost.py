@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from gainsmith.arrays import Array
 from gainsmith.errors import InputError
-from gainsmith.problem.inputs import real_array
+from gainsmith.problem.inputs import real_array, require_matrix
 from gainsmith.problem.plant import Plant
 from gainsmith.problem.stack import stacked
 
@@ -136,6 +136,7 @@ class H2:
 
 def bryson_weight(name: str, largest: Any) -> Array:
     """Return the diagonal of a weight, from the largest acceptable values."""
+    require_matrix(name, largest)
     try:
         sizes = np.asarray(largest, np.float64).squeeze()
     except (TypeError, ValueError):

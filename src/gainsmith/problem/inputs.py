@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from numbers import Integral, Real
 from typing import Any
 
@@ -9,22 +10,25 @@ import numpy as np
 
 from gainsmith.arrays import Array
 from gainsmith.errors import InputError
-from gainsmith.problem.device import is_on_gpu, on_host
+from gainsmith.problem.device import on_host
 
 MAX_SIZE = 10_000
 MAX_ENTRY = 1e100
+MAX_NUMBERS = 200_000_000
+"""The most numbers in one working array whose size is a product of several arguments."""
 _DOUBLE = np.dtype(np.float64)
+_NESTED, _MAX_AXES = (list, tuple, range), 8
 
 
 def real_array(name: str, value: Any) -> Array:
     """Return a finite, read-only float64 copy with at most two axes."""
     if type(value) is not np.ndarray or value.dtype is not _DOUBLE:
         value = real_values(name, value)
-        _check_shape(name, value.shape)
+        check_shape(name, value.shape)
         value = value.astype(_DOUBLE)
     size, shape = value.size, value.shape
     if len(shape) > 2 or not 0 < size <= MAX_SIZE:
-        _check_shape(name, shape)
+        check_shape(name, shape)
     # An array over bytes is a row-major copy that nothing can change.
     array: Array = np.ndarray(shape, _DOUBLE, value.tobytes())
     # The norm screens NaN, infinity and size at once. On small plants NumPy's overhead shows.
@@ -38,12 +42,10 @@ def real_values(name: str, value: Any) -> Any:
     """Return an array of real numbers, of any type and shape."""
     if type(value) in (float, int) and abs(value) <= MAX_ENTRY:
         return np.array(float(value))
+    require_matrix(name, value)
     if hasattr(value, "toarray"):  # Sparse.
-        _check_shape(name, value.shape)
         value = value.toarray()
-    if is_on_gpu(value):
-        _check_shape(name, tuple(value.shape))
-        value = on_host(value)
+    value = on_host(value)
     if hasattr(value, "mask") and np.ma.is_masked(value):
         raise InputError(f"{name} has masked entries; expected a number in every entry")
     try:
@@ -69,7 +71,25 @@ def real_values(name: str, value: Any) -> Any:
     return entries
 
 
-def _check_shape(name: str, shape: tuple[int, ...]) -> None:
+def declared_shape(value: Any) -> tuple[int, ...]:
+    """Return the shape that a value would have as an array, without making one.
+
+    A sparse matrix, a broadcast array, a range or a list of one row many times can be vast.
+    """
+    shape: tuple[int, ...] = ()
+    while isinstance(value, _NESTED) and len(shape) < _MAX_AXES:
+        shape, value = (*shape, len(value)), value[0] if value else None
+    own = getattr(value, "shape", ())
+    return shape + own if isinstance(own, tuple) else shape
+
+
+def require_matrix(name: str, value: Any) -> None:
+    """Refuse a value that would be empty as an array, or larger than a matrix may be."""
+    check_shape(name, declared_shape(value))
+
+
+def check_shape(name: str, shape: tuple[int, ...]) -> None:
+    """Refuse a shape that no matrix may have."""
     if len(shape) > 2:
         raise InputError(f"{name} has shape {shape}; expected a matrix, with two axes")
     if 0 in shape:
@@ -131,7 +151,8 @@ def signal_names(name: str, value: Any, length: int) -> tuple[str, ...] | None:
     """Return one name for each of `length` signals, or None if none were given."""
     if value is None:
         return None
-    names = tuple(value) if np.iterable(value) and not isinstance(value, str) else (value,)
+    listed = np.iterable(value) and not isinstance(value, str)
+    names = tuple(islice(value, length + 1)) if listed else (value,)
     if len(names) != length or not all(isinstance(item, str) for item in names):
         raise InputError(f"{name} is {value!r:.80}; expected a list of {length} names")
     return tuple(map(str, names))
