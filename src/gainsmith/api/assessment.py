@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gainsmith.arrays import Array, ComplexArray
-from gainsmith.certify.confirm import effective_gain
+from gainsmith.arrays import EPS, Array, ComplexArray
+from gainsmith.certify.confirm import effective_gain, poles_of
 from gainsmith.errors import NotFoundError
 from gainsmith.exact.full_state import Evaluation, Weighted
 from gainsmith.exact.precise import evaluate_precisely
@@ -82,7 +82,13 @@ def is_stable(problem: Regulator, gain: Array, scale: Array) -> bool:
 def stable_loops(system: System, K: Array, scale: Array) -> list[bool]:
     """Return whether a structured gain makes each plant's real loop stable."""
     gains = effective_gain(system, K) @ system.C
-    return [is_stable(system.member(k, 0.0, 1.0), gain, scale) for k, gain in enumerate(gains)]
+    sizes = np.linalg.norm((system.A - system.B @ gains) * (scale[:, None] / scale), axis=(1, 2))
+    with np.errstate(divide="ignore"):
+        clearly = poles_of(system, K)[1] < -_CLEAR_MARGIN * 4.0 * EPS * sizes
+    return [
+        clear or is_stable(system.member(k, 0.0, 1.0), gains[k], scale)
+        for k, clear in enumerate(clearly.tolist())
+    ]
 
 
 def _is_accurate(point: Evaluation) -> bool:

@@ -23,6 +23,7 @@ from gainsmith.problem.cost import H2, Cost
 from gainsmith.problem.ensemble import Ensemble, as_plant
 from gainsmith.problem.plant import Plant
 from gainsmith.problem.regulator import regulator
+from gainsmith.problem.system import System
 
 
 def evaluate(
@@ -75,11 +76,10 @@ def evaluate(
     return replace(at, cost=math.inf, gradient=at.gradient * np.nan, P=at.P * np.nan)
 
 
-def _over_every_entry(posed: Posed, K: Array) -> Search:
+def _over_every_entry(posed: Posed, K: Array, undriven: bool = False) -> Search:
     """Return the problem's loops and cost with the structure's mask and bounds lifted."""
-    return Search(
-        posed.reduced.system, entries_of(K.shape, None, None, None), posed.goal, "auto", 0
-    )
+    entries = entries_of(K.shape, None, None, None)
+    return Search(posed.reduced.system, entries, posed.goal, "auto", 0, undriven)
 
 
 def rough_cost(posed: Posed, K: Array) -> float:
@@ -95,7 +95,22 @@ def rough_cost(posed: Posed, K: Array) -> float:
 
 def _structured(posed: Posed, K: Array, stacked: bool) -> Assessment:
     system, goal = posed.reduced.system, posed.goal
-    search = _over_every_entry(posed, K)
+    if not stacked and _is_full_state(system):  # As in `design`, which then goes nearer the edge.
+        return assess_full_state(system.member(0, goal.shift, posed.discount), K)
+    try:
+        return _in_units(posed, K, stacked, _over_every_entry(posed, K))
+    except NotFoundError:
+        return _in_units(posed, K, stacked, _over_every_entry(posed, K, undriven=True))
+
+
+def _is_full_state(system: System) -> bool:
+    n = system.sizes[0]
+    extras = system.constant or system.D.any() or system.moment[:, n:].any()
+    return not extras and np.array_equal(system.C[0], np.eye(n))
+
+
+def _in_units(posed: Posed, K: Array, stacked: bool, search: Search) -> Assessment:
+    system, goal = posed.reduced.system, posed.goal
     loops, parameters = search.loops, K.ravel()
     growth = loops.close(parameters)[3]
     if growth == math.inf:

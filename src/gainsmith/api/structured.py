@@ -137,21 +137,28 @@ def solve(
         if report is not None:
             report(point.shift, min(len(costs) / (planned * len(searches)), 1.0))
 
-    def jobs(indices: range, first: Array | None) -> Iterator[tuple[Any, ...]]:
+    def jobs(indices: range, first: Array | None, undriven: bool) -> Iterator[tuple[Any, ...]]:
         for index, search in product(indices, searches):
             if executor is not None:  # A search keeps work space, which threads must not share.
-                search = Search(system, search.loops.entries, goal, method, max_steps)
+                search = Search(system, search.entries, goal, method, max_steps, undriven)
             yield posed, search, first, seed, index, None if executor else report and observe
 
-    rescues = range(planned, _RESCUE_STARTS if starts is None else 0)
-    rounds = [(range(planned), hint.K), *((range(x, x + 1), None) for x in rescues)]
-    if hint.K is not None and hint.K.any():  # A wild start must not hide that zero would do.
-        rounds.append((range(1), None))
-    for indices, first in rounds:
+    def rounds() -> Iterator[tuple[range, Array | None, bool]]:
+        yield range(planned), hint.K, False
+        for index in range(planned, _RESCUE_STARTS if starts is None else 0):
+            yield range(index, index + 1), None, False
+        if hint.K is not None and hint.K.any():  # A wild start must not hide that zero would do.
+            yield range(1), None, False
+        if any(attempt.costs is not None for attempt in failures):  # Stable, but not confirmed.
+            yield range(1), None, True
+
+    for indices, first, undriven in rounds():
         if best is not None:
             break
+        if undriven:
+            searches = [Search(system, x, goal, method, max_steps, undriven) for x in choices]
         for search, (attempt, confirmed) in zip(
-            cycle(searches), in_order(executor, _run_start, jobs(indices, first))
+            cycle(searches), in_order(executor, _run_start, jobs(indices, first, undriven))
         ):
             costs.append(math.inf if confirmed is None else goal.combined(confirmed.costs))
             if confirmed is None:

@@ -17,6 +17,7 @@ from gainsmith.optim.descent import descend
 from gainsmith.optim.protocols import Method, Point
 from gainsmith.optim.steps import Backtracking
 from gainsmith.policies.entries import Entries
+from gainsmith.problem.regulator import zeros
 from gainsmith.problem.system import System
 
 METHODS = ("auto", "newton", "bfgs")
@@ -57,12 +58,26 @@ class Attempt(NamedTuple):
 
 
 class Search:
-    """Runs starts on one system with one choice of free entries."""
+    """Runs starts on one system with one choice of free entries.
 
-    def __init__(self, system: System, entries: Entries, goal: Goal, method: str, max_steps: int):
+    Its units balance the inputs' reach against the cost. That blows up a stable mode that they
+    barely reach, until the cost is lost in rounding; `undriven` leaves the inputs out.
+    """
+
+    def __init__(
+        self,
+        system: System,
+        entries: Entries,
+        goal: Goal,
+        method: str,
+        max_steps: int,
+        undriven: bool = False,
+    ) -> None:
         self.system, self.entries, self.goal, self.max_steps = system, entries, goal, max_steps
         n, free = system.sizes[0], len(entries.rows)
-        self.loops = Loops(system, entries, system.member(0, goal.shift, 1.0).units().scale)
+        first = system.member(0, goal.shift, 1.0)
+        first = first._replace(B=zeros(*first.B.shape)) if undriven else first
+        self.loops = Loops(system, entries, first.units().scale)
         offset = goal.shift - goal.limit
         self.cost = Term(system.weight, system.moment, system.direct, system.constant, offset)
         definite = is_definite(system)
