@@ -43,9 +43,10 @@ class Mode(NamedTuple):
     def label(self) -> str:
         """The eigenvalue, for a message."""
         real, imaginary = self.value.real, abs(self.value.imag)
+        digits = 10 if abs(abs(real) - 1.0) < 1e-5 else 6  # Fast sampling crowds modes at 1.
         if imaginary <= 1e-7 * abs(real) or not imaginary:
-            return f"{real + 0.0:.6g}"
-        return f"{real if abs(real) > 1e-9 * imaginary else 0:.6g} +/- {imaginary:.6g}j"
+            return f"{real + 0.0:.{digits}g}"
+        return f"{real if abs(real) > 1e-9 * imaginary else 0:.{digits}g} +/- {imaginary:.6g}j"
 
 
 class Pair(NamedTuple):
