@@ -24,6 +24,7 @@ lint: .venv/test.stamp
 	$(BIN)/lint-imports
 
 benchmark: .venv/benchmark.stamp
+	$(BIN)/python benchmarks/everything.py
 	$(BIN)/python benchmarks/full_state.py
 	$(BIN)/python benchmarks/structured.py
 	$(BIN)/python benchmarks/learning.py

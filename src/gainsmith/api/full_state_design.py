@@ -1,6 +1,7 @@
 """From a full-state problem to its result."""
 
 from gainsmith.api import full_state
+from gainsmith.api.assessment import is_stable
 from gainsmith.api.compiled import Solution
 from gainsmith.api.details import FullStateDetails
 from gainsmith.api.options import Options
@@ -10,7 +11,6 @@ from gainsmith.certify.diagnosis import instability_warning
 from gainsmith.errors import InputError
 from gainsmith.exact.methods import named_method
 from gainsmith.io.progress import annealing_progress, reporting
-from gainsmith.linalg.schur import Loop
 from gainsmith.problem.device import Gpu
 from gainsmith.problem.plant import Plant
 from gainsmith.problem.regulator import Regulator
@@ -38,7 +38,7 @@ def design_full_state(
     stable = True
     if problem.shift:
         scale = problem.units().scale
-        stable = Loop(problem.drift(found.K), problem.continuous, scale).decays(0.0)
+        stable = is_stable(problem, found.K, scale)
         notes += () if stable else (instability_warning(problem.in_units(scale)),)
     dt = plant.dt if posed is None else posed.reduced.system.dt
     details = FullStateDetails(problem, found, stable, dt, posed.reduced if posed else None)

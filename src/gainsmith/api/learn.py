@@ -11,7 +11,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg
 
-from gainsmith.api.learn_inputs import StageCost, family_of, known_cost, method_for, source_of
+from gainsmith.api.learn_inputs import (
+    StageCost,
+    family_of,
+    known_cost,
+    method_for,
+    require_room,
+    source_of,
+)
 from gainsmith.api.learned import Learned
 from gainsmith.api.learning import (
     CRITICS,
@@ -141,6 +148,9 @@ def learn(
         plans = bool(verify) and budget is not None
         request = Request(mean, gaussian, root, method, weight, start, anneal, plans)
         blank = shaping.blank(mean, spaces, start, np.zeros(spaces.observations))
+        require_room(blank, horizon or spaces.horizon)
+        if method not in (*CRITICS, "safe"):
+            shaping.require_few(len(blank.parameters) - spaces.inputs)
         runner = source and Runner(
             source,
             np.random.default_rng(seed),

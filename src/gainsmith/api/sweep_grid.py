@@ -15,6 +15,7 @@ from gainsmith.io.problem_file import KNOWN, overridden, problem_from, require_k
 from gainsmith.policies.families import Gaussian, Linear, Piecewise
 from gainsmith.policies.structures import Structure
 from gainsmith.problem.cost import H2, Cost
+from gainsmith.problem.inputs import MAX_NUMBERS, declared_shape
 from gainsmith.problem.plant import Stack
 
 MAX_CASES = 100_000
@@ -36,6 +37,11 @@ def cases_of(
             base = _values(problem)
         except InputError as error:
             raise InputError(f"{title}: {error}") from None
+        if total * (size := math.prod(declared_shape(base.get("A")))) > MAX_NUMBERS:
+            raise InputError(
+                f"{title}: the sweep has {total:,} cases with {size:,} numbers in A; the limit on "
+                f"their product is {MAX_NUMBERS:,}"
+            )
         for point in itertools.product(*grid.values()):
             settings = dict(zip(grid, point, strict=True))
             try:

@@ -23,7 +23,7 @@ _NESTED, _MAX_AXES = (list, tuple, range), 8
 def real_array(name: str, value: Any) -> Array:
     """Return a finite, read-only float64 copy with at most two axes."""
     if type(value) is not np.ndarray or value.dtype is not _DOUBLE:
-        value = real_values(name, value)
+        value = _real_values(name, value)
         check_shape(name, value.shape)
         value = value.astype(_DOUBLE)
     size, shape = value.size, value.shape
@@ -38,8 +38,7 @@ def real_array(name: str, value: Any) -> Array:
     return array
 
 
-def real_values(name: str, value: Any) -> Any:
-    """Return an array of real numbers, of any type and shape."""
+def _real_values(name: str, value: Any) -> Any:
     if type(value) in (float, int) and abs(value) <= MAX_ENTRY:
         return np.array(float(value))
     require_matrix(name, value)
@@ -61,6 +60,11 @@ def real_values(name: str, value: Any) -> Any:
         return array.real
     if array.dtype.kind in "biuf":
         return array
+    return real_entries(name, value)
+
+
+def real_entries(name: str, value: Any) -> Any:
+    """Return an array of objects that are all real numbers, or name one that is not."""
     entries = np.asarray(value, dtype=object)
     for position, entry in np.ndenumerate(entries):
         try:

@@ -47,16 +47,16 @@ class PlantSimulator:
                 "the plant has continuous time, a feedthrough D or a delay; expected a "
                 "discrete-time plant with neither. gs.design handles all three"
             )
-        problem, (n, m) = regulator(plant, cost, 1.0), plant.B.shape
-        C = np.eye(n) if plant.C is None else plant.C
+        (n, m), steps = plant.B.shape, count("horizon", horizon, 1, MAX_HORIZON)
+        p = n if plant.C is None else len(plant.C)
+        self.spaces = Spaces((p,), (m,), action_limits(limits, m), steps, plant.dt)
+        problem, C = regulator(plant, cost, 1.0), np.eye(n) if plant.C is None else plant.C
         self._matrices = (
             np.hstack([plant.A, plant.B, covariance_root("noise", noise, n, "states")]),
             np.hstack([C, covariance_root("sensor_noise", sensor_noise, len(C), "outputs")]),
             problem.weight,
             covariance_root("initial", problem.second_moment, n, "states"),
         )
-        steps = count("horizon", horizon, 1, MAX_HORIZON)
-        self.spaces = Spaces((len(C),), (m,), action_limits(limits, m), steps, plant.dt)
 
     def fill(self, episodes: Episodes, seed: int, allowance: int) -> None:
         """Play the episodes, within an allowance of steps."""

@@ -51,6 +51,15 @@ def blank(family: Mean, spaces: Spaces, start: ArrayLike | Policy | None, seen: 
     return Policy(form, parameters, centre, spaces.limits, features)
 
 
+def require_few(parameters: int) -> None:
+    """Refuse more parameters than a rollout method can search."""
+    if parameters > MAX_PARAMETERS:
+        raise InputError(
+            f"the policy has at least {parameters:,} parameters; the limit for rollout methods is "
+            f"{MAX_PARAMETERS:,}"
+        )
+
+
 def has_offset(family: Mean) -> bool:
     """Return whether a family has a trim and a set point."""
     return family.offset if isinstance(family, Linear) else not isinstance(family, Features)
@@ -91,9 +100,5 @@ def searched_from(
     K, trim, W1, _, W2 = units.layers()
     K[:], trim[:], W1[:], W2[:] = noise[:, None] / size, noise * offset, 1.0 / size, noise[:, None]
     free = np.flatnonzero(units.parameters)
-    if len(free) > MAX_PARAMETERS:
-        raise InputError(
-            f"the policy has {len(free):,} parameters; the limit for rollout methods is "
-            f"{MAX_PARAMETERS:,}"
-        )
+    require_few(len(free))
     return Searched(policy, free, units.parameters[free], root)

@@ -1,5 +1,6 @@
 """A simulator made of plain functions, or of a linear plant."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from gainsmith.arrays import Array, BoolArray
 from gainsmith.errors import InputError
-from gainsmith.problem.inputs import MAX_ENTRY, count, number, real_array
+from gainsmith.problem.inputs import MAX_ENTRY, count, declared_shape, number, real_array
 from gainsmith.sampled import stepping
 from gainsmith.sampled.episodes import Episodes
 from gainsmith.sampled.sources import (
@@ -194,6 +195,8 @@ class Simulator:
 def action_limits(limits: Any, inputs: int | None) -> Array:
     """Return the lowest and highest actions as two rows."""
     expected = "one number, or (lowest, highest) with each a number or a vector"
+    if math.prod(declared_shape(limits)) > 2 * MAX_SIGNALS:
+        raise InputError(f"limits is for more than {MAX_SIGNALS} inputs, which is the limit")
     try:
         pair = limits if np.iterable(limits) else (-np.inf, np.inf) if limits is None else None
         low, high = (-limits, limits) if pair is None else pair

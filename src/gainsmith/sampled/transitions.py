@@ -1,5 +1,6 @@
 """Steps as flat rows, from episodes or from a user's log."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from gainsmith.arrays import Array, BoolArray, IntArray
 from gainsmith.errors import InputError
-from gainsmith.problem.inputs import MAX_ENTRY
+from gainsmith.problem.inputs import MAX_ENTRY, MAX_NUMBERS, declared_shape
 from gainsmith.sampled.episodes import Episodes
 from gainsmith.sampled.simulator import action_limits
 from gainsmith.sampled.sources import Spaces
@@ -107,6 +108,12 @@ class Log:
 
 
 def _rows(name: str, value: Any, count: int | None, columns: int | None) -> Array:
+    shape = declared_shape(value) or (1,)
+    if shape[0] > MAX_LOG_ROWS or math.prod(shape) > MAX_NUMBERS:
+        raise InputError(
+            f"{name} has shape {shape}; the limit is {MAX_LOG_ROWS:,} rows and "
+            f"{MAX_NUMBERS:,} numbers"
+        )
     try:
         array = np.asarray(value)
     except ValueError:
@@ -116,8 +123,6 @@ def _rows(name: str, value: Any, count: int | None, columns: int | None) -> Arra
             f"{name} has shape {array.shape} and type {array.dtype}; "
             "expected a row of real numbers for each step"
         )
-    if len(array) > MAX_LOG_ROWS:
-        raise InputError(f"{name} has {len(array):,} rows; the limit is {MAX_LOG_ROWS:,}")
     rows: Array = array.reshape(len(array), -1).astype(np.float64)
     expected = count or len(rows), columns or rows.shape[1]
     if rows.shape != expected:
