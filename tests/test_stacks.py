@@ -19,7 +19,7 @@ from gainsmith.api.stack_result import ARRAYS
 from gainsmith.cli.main import main
 
 STATES, INPUTS = 3, 2
-SMALL, LARGE = 17, SPECIALISED_FROM + 9  # Each leaves a single plant in its last chunk.
+SMALL, LARGE = 17, SPECIALISED_FROM + 25  # The large one ends with a chunk of one plant.
 SAMPLE = Path(__file__).parent / "data" / "saved" / "v1-stack.npz"
 sizes = pytest.mark.parametrize("count", [SMALL, LARGE], ids=["small", "specialised"])
 
@@ -101,12 +101,21 @@ def test_each_plant_may_have_its_own_initial_state(count):
     assert shared.cost == pytest.approx(np.einsum("kii,i->k", shared.P, [1, 2, 3]))
 
 
+@sizes
 @time_bases
-def test_few_plants_of_a_large_stack_need_the_single_plant_path(dt, monkeypatch):
+def test_no_ordinary_plant_needs_the_single_plant_path(count, dt, monkeypatch):
     calls, solve = [], full_state.solve
     monkeypatch.setattr(full_state, "solve", lambda *given: calls.append(1) or solve(*given))
-    design(*problems(LARGE), dt=dt)
-    assert len(calls) <= 10
+    design(*problems(count), dt=dt)
+    assert not calls
+
+
+@time_bases
+@pytest.mark.parametrize(("n", "m"), [(1, 1), (2, 5), (17, 4), (40, 20), (65, 30)])
+def test_small_stacks_of_any_shape(n, m, dt):
+    rng = np.random.default_rng(n)
+    parts = [np.array(x) for x in zip(*(random_problem(rng, n, m) for _ in range(3)), strict=True)]
+    assert_optimal(design(*parts, dt=dt), parts, dt)
 
 
 @time_bases
@@ -166,7 +175,7 @@ def test_failures_are_named_and_spoil_no_other_plant(count, dt):
 def test_unstabilisable_plants_are_infeasible_and_all_listed():
     A, B = problems(LARGE)[:2]
     cut_off(A, B, planted := list(range(5, LARGE, 80)))
-    with pytest.raises(gs.InfeasibleError, match=r"13 of 1,009 .* 5, 85, .*, \.\.\.") as caught:
+    with pytest.raises(gs.InfeasibleError, match=r"13 of 1,025 .* 5, 85, .*, \.\.\.") as caught:
         design(A, B)
     assert caught.value.best.failed.tolist() == planted
 

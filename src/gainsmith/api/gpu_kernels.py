@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from gainsmith.api.lockstep import COUNTS, arrange, solve_and_check
+from gainsmith.api.lockstep import COUNTS, arrange, solve_plant
 from gainsmith.linalg import threads, whole
 from gainsmith.linalg.jit import source_digest
-from gainsmith.linalg.lane_algebra import assign
 from gainsmith.linalg.retarget import retarget
 from gainsmith.problem.device import Gpu
 
@@ -26,25 +25,6 @@ cuda: Any = None
 N, M, CONTINUOUS = 0, 0, False
 
 
-def _solve_plant(given: Any, index: int, continuous: bool, found: Any, matrices: Any) -> Any:
-    """Solve one plant of (A, B, Q, R, N', initial) into (K, P). A stack of one serves all."""
-    problem, moment, P, K, room = matrices
-    _load(problem[0], given[0], index)
-    _load(problem[1], given[1], index)
-    _load(problem[2], given[2], index)
-    _load(problem[3], given[3], index)
-    _load(problem[4], given[4], index)
-    _load(moment, given[5], index)
-    gap, steps, _ = solve_and_check(problem, moment, continuous, P, K, room)
-    assign(found[0][index], 1.0, K)
-    assign(found[1][index], 1.0, P)
-    return gap, steps
-
-
-def _load(matrix: Any, stack: Any, index: int) -> None:
-    assign(matrix, 1.0, stack[index if len(stack) > 1 else 0])
-
-
 def _by_threads(gaps: Any, given: Any, found: Any) -> None:
     a = cuda.local.array((_LIKE_A, N, N), np.float64)
     b = cuda.local.array((_LIKE_B, N, M), np.float64)
@@ -52,7 +32,7 @@ def _by_threads(gaps: Any, given: Any, found: Any) -> None:
     r = cuda.local.array((_LIKE_R, M, M), np.float64)
     index = cuda.blockIdx.x * _THREADS + cuda.threadIdx.x
     if index < len(gaps):
-        gaps[index] = _solve_plant(given, index, CONTINUOUS, found, arrange(a, b, k, r))[0]
+        gaps[index] = solve_plant(given, index, CONTINUOUS, found, arrange(a, b, k, r))[0]
 
 
 def _by_warps(gaps: Any, given: Any, found: Any) -> None:
@@ -72,7 +52,7 @@ def _by_warps_in_pools(gaps: Any, given: Any, found: Any, pools: Any) -> None:
 
 def _warp_loop(gaps: Any, given: Any, found: Any, matrices: Any) -> None:
     for index in range(cuda.blockIdx.x, len(gaps), cuda.gridDim.x):
-        gap = _solve_plant(given, index, CONTINUOUS, found, matrices)[0]
+        gap = solve_plant(given, index, CONTINUOUS, found, matrices)[0]
         if cuda.threadIdx.x == 0 and cuda.threadIdx.y == 0:
             gaps[index] = gap
 
@@ -131,7 +111,7 @@ def solve_all(gpu: Gpu, given: Any, continuous: bool, K: Any, P: Any, gaps: Any)
 
 def solve_with_blas(gpu: Gpu, given: Any, continuous: bool, K: Any, P: Any) -> list[Any]:
     """Solve the plants one after another. Return the gap and the steps of each."""
-    solve = retarget(_solve_plant, whole.primitives(gpu.xp) | {"ATTEMPTS": 1})
+    solve = retarget(solve_plant, whole.primitives(gpu.xp) | {"ATTEMPTS": 1})
 
     def wrapped(*stacks: Any) -> list[list[whole.Whole]]:
         return [[whole.Whole(matrix) for matrix in stack] for stack in stacks]

@@ -32,6 +32,24 @@ class Scaling(NamedTuple):
     found: tuple[tuple[Array, Array], ...]
     shift: float
 
+    def applied(self, xp: Any, given: Any) -> tuple[Any, ...]:
+        """Return balanced, row-major copies of the stacks, in the array library `xp`."""
+        pairs = zip(given, self.given, strict=True)
+        A, *rest = (
+            xp.ascontiguousarray(xp.asarray(stack, np.float64) * _outer(xp, *factors))
+            for stack, factors in pairs
+        )
+        return A - self.shift * xp.eye(A.shape[1]) if self.shift else A, *rest
+
+    def restore(self, xp: Any, K: Any, P: Any) -> None:
+        """Put balanced results back in the problem's units."""
+        K *= _outer(xp, *self.found[0])
+        P *= _outer(xp, *self.found[1])
+
+
+def _outer(xp: Any, left: Array, right: Array) -> Any:
+    return xp.asarray(left)[:, None] * xp.asarray(right)
+
 
 def scaling_of(problem: Regulator, scale: Array) -> Scaling:
     """Return the factors for the state `scale * x`."""
@@ -84,6 +102,27 @@ def solve_and_check(problem: Any, moment: Any, continuous: bool, P: Any, K: Any,
         if not anyone(gap <= 0.0):
             break
     return where(valid, gap, 0.0), steps, attempt > 0
+
+
+@portable
+def solve_plant(given: Any, index: int, continuous: bool, found: Any, matrices: Any) -> Any:
+    """Solve one plant of (A, B, Q, R, N', initial) into (K, P). A stack of one serves all."""
+    problem, moment, P, K, room = matrices
+    _load(problem[0], given[0], index)
+    _load(problem[1], given[1], index)
+    _load(problem[2], given[2], index)
+    _load(problem[3], given[3], index)
+    _load(problem[4], given[4], index)
+    _load(moment, given[5], index)
+    gap, steps, _ = solve_and_check(problem, moment, continuous, P, K, room)
+    assign(found[0][index], 1.0, K)
+    assign(found[1][index], 1.0, P)
+    return gap, steps
+
+
+@portable
+def _load(matrix: Any, stack: Any, index: int) -> None:
+    assign(matrix, 1.0, stack[index if len(stack) > 1 else 0])
 
 
 @portable

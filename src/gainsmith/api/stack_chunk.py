@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from gainsmith.api import full_state
-from gainsmith.api.gpu_design import solve_stack
+from gainsmith.api.gpu_kernels import solve_all
 from gainsmith.api.lockstep import scaling_of
-from gainsmith.api.stack_kernel import solve_chunk
+from gainsmith.api.stack_kernel import solve_chunk, solve_in_turn
 from gainsmith.api.stack_result import loop_poles
 from gainsmith.arrays import EPS, Array
 from gainsmith.errors import GainsmithError
@@ -35,6 +35,7 @@ class Chunk:
     count: int
     template: Regulator
     scale: Array | None
+    specialised: bool
     gpu: Gpu | None
 
     def problem(self, index: int) -> Regulator:
@@ -109,11 +110,17 @@ def _quickly(chunk: Chunk, scale: Array, K: Array, P: Array, gaps: Array) -> Non
     A, B, Q, R, N, moments = chunk.parts
     given, scaling = (A, B, Q, R, N.mT, moments), scaling_of(chunk.template, scale)
     if chunk.gpu is not None:
-        solve_stack(chunk.gpu, given, scaling, continuous, K, P, gaps)
+        solve_all(chunk.gpu, scaling.applied(chunk.gpu.xp, given), continuous, K, P, gaps)
+        scaling.restore(chunk.gpu.xp, K, P)
         return
-    factors = tuple(np.outer(*x) for x in (*scaling.given, *scaling.found))
-    inputs, outputs = tuple(map(_readable, given)), map(np.asarray, (K, P, gaps))
-    solve_chunk((0,) * n, (0,) * m, inputs, factors, continuous, scaling.shift, *outputs)
+    K, P, gaps = map(np.asarray, (K, P, gaps))
+    if chunk.specialised:
+        factors = tuple(np.outer(*x) for x in (*scaling.given, *scaling.found))
+        inputs = tuple(map(_readable, given))
+        solve_chunk((0,) * n, (0,) * m, inputs, factors, continuous, scaling.shift, K, P, gaps)
+    else:
+        solve_in_turn(scaling.applied(np, given), continuous, K, P, gaps)
+        scaling.restore(np, K, P)
 
 
 def _readable(stack: Any) -> Array:

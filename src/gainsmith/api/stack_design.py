@@ -30,6 +30,7 @@ from gainsmith.problem.stack import common_count
 
 SPECIALISED_FROM = 1000
 """Plants, from which a solver is compiled for the stack's shape."""
+_IN_TURN_UP_TO = 64  # States or inputs. Beyond, the single-plant solver is the quicker.
 _CHUNK_NUMBERS, _GPU_CHUNK_NUMBERS = 2**18, 2**25
 _MAX_MESSAGES, _MAX_LISTED = 1000, 10
 _ADVICE = (
@@ -77,8 +78,10 @@ def design_stack(
     for name, stack in stacks.items():
         if stack.shape[1:] != (shape := getattr(template, name).shape):
             raise InputError(f"{name} has shape {stack.shape}; expected {(total, *shape)}")
-    quick = gpu is not None or (total >= SPECIALISED_FROM and max(n, m) <= MAX_STATES)
-    size = 8 * max(1, min(_CHUNK_NUMBERS // (n + m) ** 2 if quick else 64, total // 16) // 8)
+    specialised = total >= SPECIALISED_FROM and max(n, m) <= MAX_STATES
+    quick = gpu is not None or max(n, m) <= _IN_TURN_UP_TO
+    size = _CHUNK_NUMBERS // (n + m) ** 2 if quick else 64
+    size = 8 * max(1, min(size, max(total // 16, 128 * quick)) // 8)
     size = size if gpu is None else max(1, _GPU_CHUNK_NUMBERS // (n + m) ** 2)
     xp = gpu.xp if gpu is not None and resident and out is None else np
     in_place = executor is None and (gpu is None or xp is not np)
@@ -88,7 +91,9 @@ def design_stack(
             own = tuple(x if len(x) == 1 else x[first : first + size] for x in parts)
             own = tuple(x if is_on_gpu(x) else np.asarray(x) for x in own)
             scale = _units(own, template) if quick else None
-            chunk = Chunk(own, frozenset(stacks), min(size, total - first), template, scale, gpu)
+            chunk = Chunk(
+                own, frozenset(stacks), min(size, total - first), template, scale, specialised, gpu
+            )
             yield chunk, tuple(x[first : first + size] for x in arrays) if in_place else None
 
     messages: dict[int, str] = {}

@@ -1,8 +1,10 @@
-"""Solving and checking a chunk of a stack, eight plants at a time, compiled for its shape."""
+"""Solving and checking a chunk of a stack: eight plants at a time for one shape, or one for any."""
 
 from typing import Any
 
-from gainsmith.api.lockstep import COUNTS, arrange, solve_and_check
+import numpy as np
+
+from gainsmith.api.lockstep import COUNTS, arrange, solve_and_check, solve_plant
 from gainsmith.arrays import Array
 from gainsmith.linalg.jit import entry, kernel
 from gainsmith.linalg.lanes import WIDTH, blocks, numbers
@@ -72,3 +74,22 @@ def solve_chunk(
         _store(P, factors[7], first, values)
         for lane in range(min(WIDTH, len(gains) - first)):
             gaps[first + lane] = numbers(flags)[lane]
+
+
+@entry
+def solve_in_turn(
+    given: tuple[Array, ...], continuous: bool, K: Array, P: Array, gaps: Array
+) -> None:
+    """Solve balanced stacks of (A, B, Q, R, N', initial) a plant at a time, of any shape."""
+    _, m, n = K.shape
+    a, b = np.empty((COUNTS[0], n, n)), np.empty((COUNTS[1], n, m))
+    k, r = np.empty((COUNTS[2], m, n)), np.empty((COUNTS[3], m, m))
+    _in_turn(given, continuous, (K, P), gaps, (a, b, k, r))
+
+
+@kernel
+def _in_turn(given: Any, continuous: bool, found: Any, gaps: Array, room: Any) -> None:
+    # Only a kernel may take views from portable code, as neither counts references to them.
+    matrices = arrange(*room)
+    for index in range(len(gaps)):
+        gaps[index] = solve_plant(given, index, continuous, found, matrices)[0]

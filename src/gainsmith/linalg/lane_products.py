@@ -1,4 +1,4 @@
-"""Products of small matrices: in register tiles for blocks of lanes, and else entry by entry."""
+"""The lockstep solver's products: tiles for lanes, `product` for arrays, and entries for a GPU."""
 
 from typing import Any
 
@@ -6,8 +6,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
+from gainsmith.linalg.dense import symmetrise
 from gainsmith.linalg.entries import columns, rows, sync
 from gainsmith.linalg.lanes import VECTOR, Block
+from gainsmith.linalg.product import multiply, multiply_transposed
 
 _TILE = 4  # A tile's sums stay in registers.
 
@@ -63,13 +65,22 @@ def _product(transposed: bool, symmetric: bool) -> Any:
 
         return types.void(a, b, out), generate
 
+    dense = multiply_transposed if transposed else multiply
+
     def choose(a: Any, b: Any, out: Any) -> Any:
         def by_tiles(a: Any, b: Any, out: Any) -> Any:
             tiled(a, b, out)
 
-        return by_tiles if isinstance(a, Block) else None
+        def by_rows(a: Any, b: Any, out: Any) -> Any:
+            dense(a, b, out, 1.0, 0.0)
+            if symmetric:
+                symmetrise(out)
 
-    overload(plainly, jit_options={"no_cpython_wrapper": True, "no_cfunc_wrapper": True})(choose)
+        return by_tiles if isinstance(a, Block) else by_rows
+
+    overload(
+        plainly, jit_options={"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    )(choose)
     return plainly
 
 

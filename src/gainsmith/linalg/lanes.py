@@ -60,7 +60,7 @@ def anyone(condition: Any) -> bool:
 
 
 def multiply_add(a: Any, b: Any, c: Any) -> Any:
-    """Return `a b + c`, rounded once. In compiled code, `a` must be lanes."""
+    """Return `a b + c`, rounded once."""
     return float(Fraction(a) * Fraction(b) + Fraction(c)) if math.isfinite(a * b + c) else math.nan
 
 
@@ -136,6 +136,8 @@ _define(operator.neg, 1, LANES, LANES, lambda b, x: b.fneg(x))
 _define(abs, 1, LANES, LANES, _call("fabs"))
 _define(math.sqrt, 1, LANES, LANES, _call("sqrt"))
 _define(multiply_add, 3, LANES, LANES, _call("fma"))
+type_callable(multiply_add)(lambda context: lambda a, b, c: a if a == types.float64 else None)
+lower_builtin(multiply_add, *[types.float64] * 3)(lambda context, b, signature, x: b.fma(*x))
 _define(where, 3, MASK, LANES, lambda b, flags, x, y: b.select(flags, x, y))
 _define(
     anyone,
