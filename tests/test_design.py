@@ -192,5 +192,7 @@ def test_a_barely_controllable_plant_is_solved_in_a_better_basis(dt, reach, seed
     K, P = exact_optimum(A, B, *weights, dt, r.K)
     assert max(error(r.K, K), error(r.P, P)) < 1e-9
     assert abs(r.cost - np.trace(P)) <= r.check.gap_bound < 1e-7 * r.cost
+    mirrored = 0.5 if dt else -2.0  # Where the cheapest gain puts a pole that is dear to move.
+    assert np.abs(r.poles - mirrored).min() < 1e-3
     np.testing.assert_array_equal(r.history[-1].K, r.K)
     assert np.vdot(P, easy @ easy.T) < 1e-3 * r.cost  # One direction holds nearly all the cost.

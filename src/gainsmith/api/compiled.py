@@ -23,7 +23,10 @@ _MAX_CANCELLATION = 1e3  # In K, on its way back from another basis.
 
 @dataclass(slots=True)
 class Solution:
-    """A gain that has passed its check, and the trail that led to it."""
+    """A gain that has passed its check, and the trail that led to it.
+
+    `restated` is the problem and the gain in another basis, where rounding spares the poles.
+    """
 
     K: Array
     P: Array
@@ -31,6 +34,7 @@ class Solution:
     check: Check
     trail: Array
     warning: str | None
+    restated: tuple[Regulator, Array] | None = None
 
 
 def solve_quickly(
@@ -75,7 +79,7 @@ def solve_in_better_bases(
             if not terms <= _MAX_CANCELLATION * np.abs(K / scale).max():
                 return None
             P = root.T @ found.P @ root
-            return replace(found, K=K, P=0.5 * (P + P.T), trail=trail)
+            return replace(found, K=K, P=0.5 * (P + P.T), trail=trail, restated=(restated, found.K))
     return None
 
 

@@ -40,9 +40,14 @@ class FullStateDetails:
         """Evaluate the stages."""
         return full_state.stages(self.problem, self.solution.trail)
 
+    def poles(self) -> ComplexArray:
+        """Return the loop's poles."""
+        problem, K = self.solution.restated or (self.problem, self._K)
+        return _closed_loop_poles(problem.A, problem.B, K)
+
     def per_plant(self) -> tuple[PlantRow, ...]:
         """Tabulate the one plant."""
-        poles = closed_loop_poles(self.problem.A, self.problem.B, self._K)
+        poles = self.poles()
         with np.errstate(divide="ignore"):
             abscissa = np.log(np.abs(poles).max()) / self.dt if self.dt else poles.real.max()
         return (PlantRow(self.solution.cost, self.stable, float(abscissa), poles),)
@@ -123,7 +128,7 @@ class StructuredDetails:
         return PIDGains(Kp, Ki, Kd, Ti, Td, self.posed.reduced.filter_time, pairing)
 
 
-def closed_loop_poles(A: Array, B: Array, K: Array) -> ComplexArray:
+def _closed_loop_poles(A: Array, B: Array, K: Array) -> ComplexArray:
     """Return the eigenvalues of `A - BK`."""
     # LAPACK directly, since NumPy's wrapper takes longer than a small design's check.
     n = len(A)

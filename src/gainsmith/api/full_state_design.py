@@ -38,7 +38,8 @@ def design_full_state(
     stable = True
     if problem.shift:
         scale = problem.units().scale
-        stable = is_stable(problem, found.K, scale)
+        plain, K = found.restated or (problem, found.K)
+        stable = is_stable(plain, K, plain.units().scale if found.restated else scale)
         notes += () if stable else (instability_warning(problem.in_units(scale)),)
     dt = plant.dt if posed is None else posed.reduced.system.dt
     details = FullStateDetails(problem, found, stable, dt, posed.reduced if posed else None)

@@ -1,12 +1,12 @@
 """`lqr` and `dlqr`, with the call forms and results of python-control's."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gainsmith.api.design import design
-from gainsmith.api.details import closed_loop_poles
+from gainsmith.api.details import FullStateDetails
 from gainsmith.arrays import Array, ComplexArray
 from gainsmith.errors import InputError
 from gainsmith.problem.cost import Cost
@@ -85,7 +85,7 @@ def _solve(
     if integral_action is not None:
         plant = _with_integrators(plant, real_array("integral_action", integral_action), cost.Q)
     result = design(plant, cost, method="auto" if method in _PEER_METHODS else str(method))
-    return result.K, result.P, closed_loop_poles(plant.A, plant.B, result.K)
+    return result.K, result.P, cast(FullStateDetails, result._details).poles()
 
 
 def _with_integrators(plant: Plant, C: Array, Q: Array) -> Plant:
