@@ -37,9 +37,9 @@ def least_free(plant: Plant, structure: Structure) -> int:
     own = added_states(structure, p)
     if isinstance(structure, FixedOrder):
         return (m + structure.order) * (p + own) - m * p
-    if structure.mask is None:
+    if (mask := getattr(structure, "mask", None)) is None:
         return m * (p + own)
-    return int(np.count_nonzero(real_array("mask", structure.mask)))
+    return int(np.count_nonzero(real_array("mask", mask)))
 
 
 def require_searchable(free: int, apart: int) -> None:

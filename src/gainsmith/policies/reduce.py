@@ -107,9 +107,9 @@ def reduce(system: System, structure: Structure) -> Reduced:
 
 def added_states(structure: Structure, outputs: int) -> int:
     """Return the most states that a structure adds to a plant with so many outputs."""
-    if isinstance(structure, PID):
-        return outputs * (len(_terms(structure)) - 1)
-    return len(_indices(structure.integral, outputs)) + _order(structure)
+    terms = _terms(structure) if isinstance(structure, PID) else "P"
+    integrated = _indices(getattr(structure, "integral", False), outputs)
+    return outputs * (len(terms) - 1) + len(integrated) + _order(structure)
 
 
 def _order(structure: Structure) -> int:
