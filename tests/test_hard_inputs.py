@@ -136,7 +136,19 @@ def test_a_loop_that_only_rounding_makes_stable_is_not_called_so(structure):
         pytest.param(106582, id="the loop through D needs extended precision"),
         pytest.param(120800, id="a structure's cost is lost in the usual units"),
         pytest.param(124480, id="evaluate goes as near the boundary as design"),
+        pytest.param(199912, id="balancing hides a state even from extended precision"),
+        pytest.param(182831, id="a negative cost with every pole at zero"),
     ],
 )
 def test_a_generated_problem_is_solved(seed):
     assert judge(generate(seed))[:2] == ("result", None)
+
+
+def test_a_margin_is_not_met_by_rounding_alone():
+    assert judge(generate(173802)).fault is None
+
+
+def test_the_bound_allows_for_noise_that_the_sensors_see_coming():
+    plant, noise = gs.Plant(0, 1, C=1, dt=1), gs.H2([[1, 0]], [1, 0], [0, 0.1], Dyw=[[1, 0.1]])
+    r = gs.design(plant, noise, gs.OutputFeedback())
+    assert 0.0 < r.lqr_bound <= r.cost < 0.9

@@ -5,18 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gainsmith.arrays import EPS, Array, ComplexArray
-from gainsmith.certify.confirm import effective_gain, poles_of
+from gainsmith.arrays import Array, ComplexArray
+from gainsmith.certify.confirm import CLEAR_MARGIN, doubts, effective_gain, poles_of
 from gainsmith.errors import NotFoundError
 from gainsmith.exact.full_state import Evaluation, Weighted
-from gainsmith.exact.precise import evaluate_precisely
+from gainsmith.exact.precise import evaluate_precisely, is_lost
 from gainsmith.linalg.schur import Loop
 from gainsmith.optim.schedule import discount_of
 from gainsmith.problem.regulator import Regulator
 from gainsmith.problem.system import System
 
 HOPELESS = "the loop is too ill-conditioned for its cost to be computed"
-_CLEAR_MARGIN = 1e10  # In rounding errors.
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +56,8 @@ def assess_full_state(problem: Regulator, gain: Array) -> Assessment:
         if _is_accurate(point):
             return Assessment(point.cost, point.gradient, point.P, stable, poles)
         precise = evaluate_precisely(problem.in_units(scale), gain / scale)
+        if precise is not None and is_lost(precise.P.high, scale):
+            scale, precise = np.ones(len(scale)), evaluate_precisely(problem, gain)
         if precise is None:
             raise NotFoundError(HOPELESS)
         P = precise.P.high * np.outer(scale, scale)
@@ -67,11 +68,14 @@ def is_stable(problem: Regulator, gain: Array, scale: Array) -> bool:
     """Return whether the real loop is stable, by more than rounding.
 
     Rounding moves clustered poles by far more than itself. Near the boundary, therefore, the
-    cost-to-go of a definite cost must converge as well.
+    test is whether the cost-to-go of a definite cost converges.
     """
     loop = Loop(problem.drift(gain), problem.continuous, scale)
-    if (clearly := loop.decays(0.0, _CLEAR_MARGIN)) or not loop.decays(0.0):
-        return clearly
+    if loop.decays(0.0, CLEAR_MARGIN):
+        return True
+    on_the_boundary = loop.decays(0.0, -1.0) and not loop.decays(0.0)
+    if on_the_boundary or not loop.decays(0.0, -CLEAR_MARGIN):
+        return False
     definite = problem.in_units(scale)._replace(
         Q=np.eye(len(scale)), R=0.0 * problem.R, N=0.0 * problem.N, shift=0.0
     )
@@ -82,9 +86,8 @@ def is_stable(problem: Regulator, gain: Array, scale: Array) -> bool:
 def stable_loops(system: System, K: Array, scale: Array) -> list[bool]:
     """Return whether a structured gain makes each plant's real loop stable."""
     gains = effective_gain(system, K) @ system.C
-    sizes = np.linalg.norm((system.A - system.B @ gains) * (scale[:, None] / scale), axis=(1, 2))
     with np.errstate(divide="ignore"):
-        clearly = poles_of(system, K)[1] < -_CLEAR_MARGIN * 4.0 * EPS * sizes
+        clearly = poles_of(system, K)[1] < -doubts(system.A - system.B @ gains, scale)
     return [
         clear or is_stable(system.member(k, 0.0, 1.0), gains[k], scale)
         for k, clear in enumerate(clearly.tolist())

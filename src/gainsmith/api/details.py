@@ -14,7 +14,8 @@ from gainsmith.api.structured import Found, Posed
 from gainsmith.arrays import Array, ComplexArray
 from gainsmith.exact.static_gain import GRADIENT
 from gainsmith.policies.reduce import Controller, Reduced
-from gainsmith.problem.regulator import Regulator
+from gainsmith.problem.regulator import Regulator, frozen
+from gainsmith.problem.system import System
 
 
 @dataclass(slots=True)
@@ -107,6 +108,7 @@ class StructuredDetails:
         n, m, costs = n - driven, m - driven, []
         for index in range(len(system.A)):
             problem = system.member(index, self.posed.goal.shift, 1.0, n, m)
+            problem = problem._replace(initial=_unmeasured_kick(system, index, n))
             if (found := full_state.optimum_if_any(problem, problem.shift)) is None:
                 return None
             costs.append(found.cost)
@@ -126,6 +128,16 @@ class StructuredDetails:
         paired = entries.columns[entries.columns < Kp.shape[1]].tolist()
         pairing = tuple(paired) if len(paired) == len(K) else None
         return PIDGains(Kp, Ki, Kd, Ti, Td, self.posed.reduced.filter_time, pairing)
+
+
+def _unmeasured_kick(system: System, index: int, n: int) -> Array:
+    """Return the kick's moment, less what a sampled controller sees coming in its sensor noise."""
+    size, moment = system.sizes[0], system.moment[index]
+    if system.continuous or not moment[:n, size:].any():
+        return frozen(moment[:n, :n])
+    unit = np.sqrt(moment.diagonal()[size:]) + 1e-150
+    shared, noise = moment[:n, size:] / unit, moment[size:, size:] / np.outer(unit, unit)
+    return frozen(moment[:n, :n] - shared @ np.linalg.pinv(noise, 1e-12) @ shared.T)
 
 
 def _closed_loop_poles(A: Array, B: Array, K: Array) -> ComplexArray:

@@ -14,7 +14,7 @@ from gainsmith.certify.diagnosis import Diagnosis, unseen_mode_warning
 from gainsmith.errors import GainsmithError, NotFoundError
 from gainsmith.exact.full_state import Evaluation, Weighted
 from gainsmith.exact.methods import anneal_named
-from gainsmith.exact.precise import PreciseSolver
+from gainsmith.exact.precise import PreciseSolver, is_lost
 from gainsmith.io.progress import Report
 from gainsmith.linalg.definite import inverse_root
 from gainsmith.optim.annealing import Annealing
@@ -80,17 +80,21 @@ def solve_thoroughly(
         scale, balanced = units.scale, problem.in_units(units.scale)
         diagnosis, solver = Diagnosis(balanced), PreciseSolver(balanced, units.authority, observe)
 
-        def finish(trail: Array) -> Solution | None:
+        def finish(
+            trail: Array, scale: Array = scale, solver: PreciseSolver = solver
+        ) -> Solution | None:
             descent = solver.refine(last_gain(problem, trail) / scale)
             if descent is None:
                 return None
-            K, P = descent.point.parameters, descent.point.P
-            check = thorough.check(balanced, K, P, solver.basis)
+            K, P, scaled = descent.point.parameters, descent.point.P, problem.in_units(scale)
+            if is_lost(P.high, scale):
+                return finish(trail, np.ones(len(scale)), PreciseSolver(problem, 1.0, observe))
+            check = thorough.check(scaled, K, P, solver.basis)
             if check is None:
                 return None
             trail[-1, 1] += 0 if method else descent.steps  # A named method counts its own steps.
             trail[-1, 2:] = (K * scale).ravel()
-            cost = float(np.vdot(P.high, balanced.second_moment))
+            cost = float(np.vdot(P.high, scaled.second_moment))
             definite = inverse_root(balanced.weight) is not None
             warning = None if definite else unseen_mode_warning(balanced)
             return Solution(K * scale, P.high * np.outer(scale, scale), cost, check, trail, warning)

@@ -4,13 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gainsmith.arrays import Array, ComplexArray
+from gainsmith.arrays import EPS, Array, ComplexArray
 from gainsmith.linalg.doubling import solve_stack
 from gainsmith.linalg.extended import Wide, shifted_plant
 from gainsmith.linalg.wide_loop import WideLoop
 from gainsmith.problem.system import System, transposed
 
 _AGREEMENT, _ROUGH_AGREEMENT, _ROUNDING = 1e-7, 1e-3, 1e-11
+CLEAR_MARGIN = 1e10
+"""How many of its own errors rounding may move a cluster of poles by."""
 
 
 class Confirmed(NamedTuple):
@@ -36,6 +38,12 @@ def poles_of(system: System, K: Array) -> tuple[ComplexArray, Array]:
     return poles, poles.real.max(1) if system.continuous else np.log(np.abs(poles).max(1))
 
 
+def doubts(loops: Array, scale: Array) -> Array:
+    """Return how near a limit each loop's growth rate may come before its poles prove nothing."""
+    sizes = np.linalg.norm(loops * (scale[:, None] / scale), axis=(1, 2))
+    return CLEAR_MARGIN * 4.0 * EPS * sizes
+
+
 def confirm(
     system: System, K: Array, shift: float, limit: float, scale: Array, claimed: Array
 ) -> Confirmed | None:
@@ -56,13 +64,18 @@ def confirm(
         noisy, V = system.B @ gain, moment[:, n:, n:]
         kick = kick + noisy @ (V @ transposed(noisy) - 2.0 * moment[:, n:, :n])
         extra += (gain * (W[:, n:, n:] @ gain @ V - 2.0 * system.direct)).sum((1, 2))
-    F = (system.A - system.B @ feedback) * (scale[:, None] / scale)
+    loops = system.A - system.B @ feedback
+    if limit < shift:  # A finite cost says nothing of a margin.
+        for k in np.flatnonzero(growths > limit - doubts(loops, scale)).tolist():
+            if not np.isfinite(_precise_cost_to_go(system, k, K, limit, scale)).all():
+                return None
+    F = loops * (scale[:, None] / scale)
     P = solve_stack(F, system.continuous, shift, stage / units) * units
     P = 0.5 * (P + transposed(P))
     costs = (P * kick).sum((1, 2)) + extra
     # A gain may cancel the whole cost, so agreement is also judged against a first step's.
     first = np.abs(W[:, :n, :n] * moment[:, :n, :n]).sum((1, 2)) + system.constant
-    noise = _ROUNDING * first / (np.abs(poles).max(1) if system.continuous else 1.0)
+    noise = _ROUNDING * first / (np.abs(poles - shift).max(1) if system.continuous else 1.0)
     agreed = np.abs(costs - claimed) <= _AGREEMENT * np.abs(costs) + noise
     for k in np.flatnonzero(~agreed).tolist():
         P[k] = _precise_cost_to_go(system, k, K, shift, scale)
