@@ -138,6 +138,8 @@ def test_a_loop_that_only_rounding_makes_stable_is_not_called_so(structure):
         pytest.param(124480, id="evaluate goes as near the boundary as design"),
         pytest.param(199912, id="balancing hides a state even from extended precision"),
         pytest.param(182831, id="a negative cost with every pole at zero"),
+        pytest.param(141271, id="rounding puts a stable loop's poles far to the right"),
+        pytest.param(123000, id="and would make its cost infinite"),
     ],
 )
 def test_a_generated_problem_is_solved(seed):

@@ -9,7 +9,7 @@ from gainsmith.arrays import Array, ComplexArray
 from gainsmith.certify.confirm import CLEAR_MARGIN, doubts, effective_gain, poles_of
 from gainsmith.errors import NotFoundError
 from gainsmith.exact.full_state import Evaluation, Weighted
-from gainsmith.exact.precise import evaluate_precisely, is_lost
+from gainsmith.exact.precise import decays_precisely, evaluate_precisely, is_lost
 from gainsmith.linalg.schur import Loop
 from gainsmith.optim.schedule import discount_of
 from gainsmith.problem.regulator import Regulator
@@ -50,12 +50,15 @@ def assess_full_state(problem: Regulator, gain: Array) -> Assessment:
     with np.errstate(all="ignore"):
         point = Evaluation(Weighted(problem, scale), gain, problem.shift)
         stable, poles = is_stable(problem, gain, scale), point.loop.poles
-        if point.cost == math.inf:
+        if point.cost < math.inf and _is_accurate(point):
+            return Assessment(point.cost, point.gradient, point.P, stable, poles)
+        balanced = problem.in_units(scale), gain / scale
+        if point.cost == math.inf and not (
+            _may_decay(point.loop, problem.shift) and decays_precisely(*balanced)
+        ):
             unknown = np.full(problem.A.shape, np.nan)
             return Assessment(math.inf, gain * np.nan, unknown, stable, poles)
-        if _is_accurate(point):
-            return Assessment(point.cost, point.gradient, point.P, stable, poles)
-        precise = evaluate_precisely(problem.in_units(scale), gain / scale)
+        precise = evaluate_precisely(*balanced)
         if precise is not None and is_lost(precise.P.high, scale):
             scale, precise = np.ones(len(scale)), evaluate_precisely(problem, gain)
         if precise is None:
@@ -68,19 +71,24 @@ def is_stable(problem: Regulator, gain: Array, scale: Array) -> bool:
     """Return whether the real loop is stable, by more than rounding.
 
     Rounding moves clustered poles by far more than itself. Near the boundary, therefore, the
-    test is whether the cost-to-go of a definite cost converges.
+    test is made in extended precision.
     """
     loop = Loop(problem.drift(gain), problem.continuous, scale)
     if loop.decays(0.0, CLEAR_MARGIN):
         return True
-    on_the_boundary = loop.decays(0.0, -1.0) and not loop.decays(0.0)
-    if on_the_boundary or not loop.decays(0.0, -CLEAR_MARGIN):
+    if not _may_decay(loop, 0.0):
         return False
     definite = problem.in_units(scale)._replace(
         Q=np.eye(len(scale)), R=0.0 * problem.R, N=0.0 * problem.N, shift=0.0
     )
     with np.errstate(all="ignore"):
-        return evaluate_precisely(definite, gain / scale) is not None
+        return decays_precisely(definite, gain / scale)
+
+
+def _may_decay(loop: Loop, shift: float) -> bool:
+    """Return whether the poles leave room for decay: not clearly past the shift, nor just on it."""
+    on_it = loop.decays(shift, -1.0) and not loop.decays(shift)
+    return loop.decays(shift, -CLEAR_MARGIN) and not on_it
 
 
 def stable_loops(system: System, K: Array, scale: Array) -> list[bool]:

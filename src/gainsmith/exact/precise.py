@@ -24,6 +24,7 @@ from gainsmith.problem.regulator import Regulator
 _SETTLED, _ACCEPTED = 1e-14, 1e-9  # On the step, relative to the gain.
 _MAX_FINAL_STEPS = 150
 _EASY_ROUNDS = 3
+_BENIGN_MARGIN = 1e6  # In rounding errors.
 _SCHEDULE = Schedule(
     share=0.75,
     last_share=0.9,
@@ -143,7 +144,20 @@ def is_lost(P: Array, scale: Array) -> bool:
 
 
 def evaluate_precisely(problem: Regulator, K: Array) -> PreciseEvaluation | None:
-    """Evaluate a gain, finding a basis from heavier discounts if need be. None on failure."""
+    """Evaluate a gain. None on failure."""
+    point = _in_a_benign_basis(problem, K)
+    return point if point.cost < math.inf else None
+
+
+def decays_precisely(problem: Regulator, K: Array) -> bool:
+    """Return whether a definite cost converges, or the poles decay where they are benign."""
+    point = _in_a_benign_basis(problem, K)
+    benign = point.loop.basis is not None
+    return point.cost < math.inf or (benign and point.loop.rounded.decays(0.0, _BENIGN_MARGIN))
+
+
+def _in_a_benign_basis(problem: Regulator, K: Array) -> PreciseEvaluation:
+    """Evaluate a gain, finding a basis from heavier discounts if need be."""
     point = PreciseEvaluation(problem, K, problem.shift, None)
     if point.cost < math.inf:
         return point
@@ -151,5 +165,4 @@ def evaluate_precisely(problem: Regulator, K: Array) -> PreciseEvaluation | None
     for power in range(12, -4, -1):
         easier = PreciseEvaluation(problem, K, problem.shift + headroom * 2.0**power, basis)
         basis = easier.loop.better_basis() if easier.cost < math.inf else basis
-    point = PreciseEvaluation(problem, K, problem.shift, basis)
-    return point if point.cost < math.inf else None
+    return PreciseEvaluation(problem, K, problem.shift, basis)
