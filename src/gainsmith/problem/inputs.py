@@ -17,12 +17,15 @@ MAX_ENTRY = 1e100
 MAX_NUMBERS = 200_000_000
 """The most numbers in one working array whose size is a product of several arguments."""
 _DOUBLE = np.dtype(np.float64)
+_SCALARS = (float, int)
 _NESTED, _MAX_AXES = (list, tuple, range), 8
 
 
 def real_array(name: str, value: Any) -> Array:
     """Return a finite, read-only float64 copy with at most two axes."""
     if type(value) is not np.ndarray or value.dtype is not _DOUBLE:
+        if not _is_short(value):
+            require_matrix(name, value)
         value = _real_values(name, value)
         check_shape(name, value.shape)
         value = value.astype(_DOUBLE)
@@ -38,10 +41,18 @@ def real_array(name: str, value: Any) -> Array:
     return array
 
 
+def _is_short(value: Any) -> bool:
+    """Spare a number, or a small list of them, the slower look at its shape."""
+    if type(value) is list and 0 < len(value) <= 100:
+        value = value[0]
+        if type(value) is list and 0 < len(value) <= 100:
+            value = value[0]
+    return type(value) in _SCALARS
+
+
 def _real_values(name: str, value: Any) -> Any:
-    if type(value) in (float, int) and abs(value) <= MAX_ENTRY:
+    if type(value) in _SCALARS and abs(value) <= MAX_ENTRY:
         return np.array(float(value))
-    require_matrix(name, value)
     if hasattr(value, "toarray"):  # Sparse.
         value = value.toarray()
     value = on_host(value)
