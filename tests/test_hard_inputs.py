@@ -4,10 +4,10 @@ from collections import Counter
 from dataclasses import replace
 from fractions import Fraction
 
-import hard_inputs
 import numpy as np
 import pytest
-from hard_inputs import Problem, generate, judge
+from hard_inputs import judge
+from hard_problems import Problem, generate
 from scipy import linalg
 from support import UNIT, error, time_bases
 
@@ -51,7 +51,7 @@ def test_the_judge_catches_a_wrong_answer(monkeypatch, spoil, complaint):
             raise answer
         return answer
 
-    monkeypatch.setattr(hard_inputs.Problem, "design", design)
+    monkeypatch.setattr(Problem, "design", design)
     assert complaint in judge(problem).fault
 
 
@@ -133,6 +133,8 @@ def test_a_loop_that_only_rounding_makes_stable_is_not_called_so(structure):
     [
         pytest.param(8367, id="the last Newton step would leave the loop unstable"),
         pytest.param(17541, id="sampling a non-normal plant needs extended precision"),
+        pytest.param(40388, id="both solvers would share the rounding of a slow loop"),
+        pytest.param(82651, id="balancing hides a part of the cost from the second opinion"),
         pytest.param(106582, id="the loop through D needs extended precision"),
         pytest.param(120800, id="a structure's cost is lost in the usual units"),
         pytest.param(124480, id="evaluate goes as near the boundary as design"),

@@ -9,7 +9,8 @@ from gainsmith.arrays import Array, ComplexArray
 from gainsmith.certify.confirm import CLEAR_MARGIN, doubts, effective_gain, poles_of
 from gainsmith.errors import NotFoundError
 from gainsmith.exact.full_state import Evaluation, Weighted
-from gainsmith.exact.precise import decays_precisely, evaluate_precisely, is_lost
+from gainsmith.exact.precise import decays_precisely, evaluate_precisely
+from gainsmith.linalg.balance import is_lost
 from gainsmith.linalg.schur import Loop
 from gainsmith.optim.schedule import discount_of
 from gainsmith.problem.regulator import Regulator

@@ -14,8 +14,9 @@ from gainsmith.certify.diagnosis import Diagnosis, unseen_mode_warning
 from gainsmith.errors import GainsmithError, NotFoundError
 from gainsmith.exact.full_state import Evaluation, Weighted
 from gainsmith.exact.methods import anneal_named
-from gainsmith.exact.precise import PreciseSolver, is_lost
+from gainsmith.exact.precise import PreciseSolver
 from gainsmith.io.progress import Report
+from gainsmith.linalg.balance import is_lost
 from gainsmith.linalg.definite import inverse_root
 from gainsmith.optim.annealing import Annealing
 from gainsmith.optim.descent import Outcome

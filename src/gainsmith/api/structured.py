@@ -195,7 +195,7 @@ def require_tractable(posed: Posed) -> None:
 
 
 def _bounded_below(posed: Posed) -> bool:
-    return weakest_direction(posed.reduced.system.weight[0])[0] > -1e-6
+    return weakest_direction(posed.undelayed.weight[0])[0] > -1e-6
 
 
 def _refuse_immovable_modes(posed: Posed, K: Array, scale: Array) -> None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gainsmith.arrays import EPS, Array, ComplexArray
+from gainsmith.linalg.balance import is_lost
 from gainsmith.linalg.doubling import solve_stack
 from gainsmith.linalg.extended import Wide, shifted_plant
 from gainsmith.linalg.wide_loop import WideLoop
@@ -77,6 +78,12 @@ def confirm(
     first = np.abs(W[:, :n, :n] * moment[:, :n, :n]).sum((1, 2)) + system.constant
     noise = _ROUNDING * first / (np.abs(poles - shift).max(1) if system.continuous else 1.0)
     agreed = np.abs(costs - claimed) <= _AGREEMENT * np.abs(costs) + noise
+    # Both solvers start from the same rounded loop, so near the boundary they can share an error.
+    terms = np.abs(system.A) + np.abs(system.B) @ (np.abs(gain) @ np.abs(system.C))
+    rounding = EPS * (terms * (scale[:, None] / scale)).max((1, 2))
+    agreed &= rounding <= _AGREEMENT * (shift - growths)
+    if scale.max() > 1e4 * scale.min():
+        agreed &= [not is_lost(each / units, scale, 1e-9) for each in P]
     for k in np.flatnonzero(~agreed).tolist():
         P[k] = _precise_cost_to_go(system, k, K, shift, scale)
         costs[k] = np.vdot(P[k], kick[k]) + extra[k]
@@ -92,6 +99,8 @@ def _precise_cost_to_go(system: System, k: int, gain: Array, shift: float, scale
     cross = Wide.of(problem.N) @ K
     loop = WideLoop(A - B @ K, system.continuous, None)
     P, error, _ = loop.cost_to_go(K.T @ problem.R @ K - cross - cross.T + problem.Q, 1e-9)
+    if is_lost(P.high, scale, 1e-14):
+        return _precise_cost_to_go(system, k, gain, shift, np.ones(len(scale)))
     sound = error <= 1e-6 and loop.rounded.decays(0.0)
     return P.high * np.outer(scale, scale) * (1.0 if sound else np.nan)
 

@@ -53,12 +53,11 @@ def sweep(
 
     from gainsmith.api.outputs.trade_off import plot_trade_off
     from gainsmith.api.sweep import sweep as run
-    from gainsmith.io.figures import panels
     from gainsmith.io.problem_file import KNOWN, overridden
     from gainsmith.io.problem_values import read_problem
     from gainsmith.io.writing import replacing
 
-    panels(1, 1)  # Without Matplotlib, fail before the work and not after it.
+    optional("matplotlib")  # Without Matplotlib, fail before the work and not after it.
     grid, given, problems = grid_from(vary or []), arguments.overrides(plant, cost, controller), {}
     for file in files:
         with arguments.naming(file):

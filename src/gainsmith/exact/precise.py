@@ -134,15 +134,6 @@ class PreciseSolver:
         return descent if descent.point.gap <= _ACCEPTED else None
 
 
-def is_lost(P: Array, scale: Array) -> bool:
-    """Return whether the rounding of a balanced cost-to-go would show in the user's units.
-
-    Balancing can shrink to nothing the cost of a stable mode that the inputs barely reach.
-    """
-    sizes = np.abs(P.diagonal())
-    return bool(1e-22 * sizes.max() * scale.max() ** 2 > (sizes * scale**2).max())
-
-
 def evaluate_precisely(problem: Regulator, K: Array) -> PreciseEvaluation | None:
     """Evaluate a gain. None on failure."""
     point = _in_a_benign_basis(problem, K)

@@ -127,3 +127,12 @@ def rescale(out: Array, source: Array, rows: Array, columns: Array) -> None:
         factor = rows[i]
         for j in range(out.shape[1]):
             out[i, j] = factor * source[i, j] * columns[j]
+
+
+def is_lost(P: Array, scale: Array, precision: float = 1e-22) -> bool:
+    """Return whether the rounding of a balanced cost-to-go would show in the user's units.
+
+    Balancing can shrink to nothing the cost of a stable mode that the inputs barely reach.
+    """
+    sizes = np.abs(P.diagonal())
+    return bool(precision * sizes.max() * scale.max() ** 2 > (sizes * scale**2).max())
