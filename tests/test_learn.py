@@ -69,6 +69,57 @@ def test_partial_and_noisy_observations(name):
     assert not falls
 
 
+def drone_step(x, u, rng):
+    """A gust moves the speeds alone, and the midpoint rule leaves curvature in the positions."""
+
+    def rates(x):
+        lift = u.sum() * np.array([-np.sin(x[2]), np.cos(x[2])]) - [0, 9.8]
+        return np.array([*x[3:], *lift, 15 * (u[1] - u[0])])
+
+    cost = x**2 @ [3, 3, 1, 0.4, 0.4, 0.05] + 0.1 * ((u - 4.9) ** 2).sum()
+    x = x + 0.02 * rates(x + 0.01 * rates(x))
+    x[3:5] += 0.005 * rng.normal(size=2)
+    return x, cost, abs(x[2]) > 1.2 or abs(x[:2]).max() > 3
+
+
+def drone_reset(rng):
+    return rng.uniform(-1, 1, 6) * [0.8, 0.8, 0.2, 0.3, 0.3, 0.3]
+
+
+DRONE = gs.Simulator(drone_step, drone_reset, limits=([0, 0], [10, 10]), horizon=150)
+
+
+def flight_cost(policy):
+    rng, total = np.random.default_rng(0), 0.0
+    for _ in range(3):
+        x = drone_reset(rng)
+        policy.reset()
+        for _ in range(150):
+            x, cost, crashed = drone_step(x, policy(x), rng)
+            total += np.inf if crashed else cost
+    return total
+
+
+@pytest.fixture(scope="module")
+def good_flight():
+    return flight_cost(
+        gs.learn(DRONE, budget=1000, policy=gs.Linear(memory=0), verify=False).policy
+    )
+
+
+@pytest.mark.parametrize("seed", [0, 6, 19])
+def test_curvature_is_not_taken_for_a_hidden_state(seed, good_flight):
+    r = gs.learn(DRONE, budget=1500, seed=seed, verify=False)
+    assert all(update.K.shape == (2, 6) for update in r.history if update.steps > 200)
+    assert flight_cost(r.policy) < 1.05 * good_flight
+
+
+def test_needless_memory_does_no_harm(good_flight):
+    r = gs.learn(DRONE, budget=1000, policy=gs.Linear(memory=1), verify=False)
+    assert np.abs(r.K).max() < 100
+    assert flight_cost(r.policy) < 1.05 * good_flight
+
+
 def test_instruments_give_a_memoryless_gain_under_sensor_noise():
     task = STANDARD["cart-pole, sensor noise"]
     r = learned(task, 5000, policy=gs.Linear(memory=0))

@@ -1,11 +1,12 @@
 """Linear predictors of the next observation: from the present, or from the recent past too."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from gainsmith.arrays import Array, IntArray
+from gainsmith.arrays import Array, BoolArray, IntArray
 from gainsmith.sampled.frame import Frame
 from gainsmith.sampled.regression import (
     Weights,
@@ -69,14 +70,13 @@ def fit(data: Transitions, frame: Frame, memory: int, origin: Array | None) -> M
     sizes = (X[moved, :p] ** 2).sum(1), (signals[moved, -m:] ** 2).sum(1)
     weights = Weights(np.zeros(count), np.zeros(count))
     weights.plain[moved], weights.robust[moved] = fitted_weights(X[moved], change[moved], *sizes)
-    w, ridge = weights.robust, 0.0
-    found = solve(X, change, w)
-    if memory:  # Lags are nearly collinear, and would fit nonlinearity with huge coefficients.
-        share = mean_square(change - X @ found, w) / (mean_square(X[:, :p], w) + 1e-300)
-        found = solve(X, change, w, ridge := 1e-3 * float(share.min()))
+    w = weights.robust
+    lags = np.arange(p, signals.shape[1] - m)
+    regress = _wary_of_lags(X, change, w, lags) if memory else lambda X: solve(X, change, w)
+    found = regress(X)
     if origin is not None:
         rest = np.concatenate([origin[:p], *[origin] * memory, origin[p:]])
-        slopes = solve(signals - rest, change, w, ridge)
+        slopes = regress(signals - rest)
         through = np.vstack([slopes, -rest @ slopes])
         spare = w.sum() ** 2 / w.dot(w) - X.shape[1]
         free, tied = (mean_square(change - X @ c, w) for c in (found, through))
@@ -85,6 +85,37 @@ def fit(data: Transitions, frame: Frame, memory: int, origin: Array | None) -> M
         if (tied <= free * (1 + 12 / max(spare, 1.0)) + 1e-24).all():
             found = through
     return _assembled(found, memory, m, rows, signals, weights, change - X @ found)
+
+
+def _wary_of_lags(X: Array, change: Array, w: Array, lags: IntArray) -> Callable[[Array], Array]:
+    """Return a regression of the change on X, or on X about another origin.
+
+    Lags are nearly collinear, and would fit nonlinearity with huge coefficients, so each output
+    has a ridge to suit its own error. One that the present predicts takes no lags: they would
+    turn its slight error into a slow mode, which only an enormous gain could move.
+    """
+    errors, present_errors = (
+        mean_square(change - x @ solve(x, change, w), w) for x in (X, np.delete(X, lags, axis=1))
+    )
+    ridges = 1e-3 * errors / (mean_square(X[:, : len(errors)], w) + 1e-300)
+    lagged = _audible(present_errors, change, w)
+
+    def regress(X: Array) -> Array:
+        found, every = np.zeros((X.shape[1], len(ridges))), np.arange(X.shape[1])
+        # A triangle stands in for the rows, so that each output's own solve is small.
+        rows = np.asarray(np.linalg.qr(np.hstack([X, change]) * np.sqrt(w)[:, None], mode="r"))
+        for j, ridge in enumerate(ridges):
+            used = every if lagged[j] else np.delete(every, lags)
+            output = rows[:, [len(every) + j]]
+            found[used, j] = solve(rows[:, used], output, np.ones(len(rows)), ridge)[:, 0]
+        return found
+
+    return regress
+
+
+def _audible(errors: Array, change: Array, w: Array) -> BoolArray:
+    """Return which mean square errors are more than a trace of a step's change."""
+    return errors > 1e-3 * variance(change, w)
 
 
 def _assembled(
@@ -116,7 +147,7 @@ def echo(data: Transitions, model: Model) -> Array:
     value, error = (now * before).sum(0) / size, np.linalg.norm(now * before, axis=0) / size
     w, p = model.weights.robust, len(value)
     change = model.signals @ np.hstack([model.A - np.eye(len(model.A)), model.B])[:p].T
-    audible = mean_square(model.residuals, w) > 1e-3 * variance(change, w)
+    audible = _audible(mean_square(model.residuals, w), change, w)
     return audible * np.sign(value) * np.maximum(np.abs(value) - 3.0 * error, 0.0)
 
 

@@ -25,7 +25,8 @@ def useful_memory(data: Transitions, frame: Frame, present: Model) -> int:
         if (size := p + memory * (p + m) + m + 1) <= _MAX_SIGNALS
         and size * (2 + memory / 2) <= (data.age >= memory).sum()
     }
-    if not sizes or _present_suffices(present, change):
+    allowed = _NEGLIGIBLE * variance(change, w) + 1e-20
+    if not sizes or (mean_square(present.residuals, w) <= allowed).all():
         return 0
     rows = np.flatnonzero(data.age >= max(sizes))
     rows = rows[:: 1 + len(rows) // 4000]
@@ -34,27 +35,41 @@ def useful_memory(data: Transitions, frame: Frame, present: Model) -> int:
     X = np.hstack([np.ones((len(rows), 1)), present.signals[rows, p:]])
     X = np.hstack([X, frame.stacked(data, rows, max(sizes)), change])
     parts = linalg.qr(X * np.sqrt(w)[:, None], mode="r")[0][: X.shape[1], -p:] ** 2 / w.sum()
-    count, best, left = w.sum() ** 2 / w.dot(w), 0, parts[1 + m + p :].sum(0)
+    best, left = 0, parts[1 + m + p :].sum(0)
     for memory, size in sizes.items():
         # What a smooth plant leaves unexplained is judged against a difference of that order.
         order = min(best, 2)
         recent = [*(seen[rows - lag] for lag in range(order, -1, -1)), seen[rows] + change]
         floor = _NEGLIGIBLE * variance(np.diff(recent, order + 1, axis=0)[0], w) + 1e-20
         fewer = parts[size:].sum(0)
-        gain = np.log((left + floor) / (fewer + floor))[left > floor]
-        if (gain > 0.03 + 4.0 * (memory - best) * (p + m) / count).any():
+        if _predicts_better(left, fewer, floor, (memory - best) * (p + m), w):
             best, left = memory, fewer
-    return best
+    return 0 if best and _is_curvature(data, frame, present, best, allowed) else best
 
 
-def _present_suffices(present: Model, change: Array) -> bool:
-    """Return whether the errors are slight, or mere curvature, for which the past can stand in."""
-    w, size = present.weights.robust, present.signals.shape[1]
-    allowed = _NEGLIGIBLE * variance(change, w) + 1e-20
-    if (mean_square(present.residuals, w) <= allowed).all():
-        return True
-    v, change, w = (x[:: 1 + len(change) // 2000] for x in (present.signals, change, w))
-    if size > 20 or len(v) <= 3 * size * (size + 5) // 2:
+def _predicts_better(before: Array, after: Array, floor: Array, added: int, w: Array) -> bool:
+    """Return whether some mean square error fell by more than so many added terms explain."""
+    gain = np.log((before + floor) / (after + floor))[before > floor]
+    return bool((gain > 0.03 + 4.0 * added * w.dot(w) / w.sum() ** 2).any())
+
+
+def _is_curvature(
+    data: Transitions, frame: Frame, present: Model, memory: int, floor: Array
+) -> bool:
+    """Return whether the past adds nothing to a curved function of the present.
+
+    A linear model's error on a curved plant lasts for some steps, so the past predicts it too.
+    """
+    p, size = len(frame.kept), present.signals.shape[1]
+    rows = np.flatnonzero(data.age >= memory)
+    rows = rows[:: 1 + len(rows) // 2000]
+    if size > 20 or len(rows) <= 3 * size * (size + 5) // 2:
         return False
-    X = np.hstack([v, products(v), v**2 * v, np.ones((len(v), 1))])
-    return bool((mean_square(change - X @ solve(X, change, w), w) <= allowed).all())
+    v, w, errors = present.signals[rows], present.weights.robust[rows], present.residuals[rows]
+    curved = np.hstack([v, products(v), v**2 * v, np.ones((len(v), 1))])
+    past = frame.stacked(data, rows, memory)[:, p:]
+    without, with_past = (
+        mean_square(errors - X @ solve(X, errors, w), w)
+        for X in (curved, np.hstack([curved, past]))
+    )
+    return not _predicts_better(without, with_past, floor, past.shape[1], w)
