@@ -10,6 +10,7 @@ from scipy import linalg
 from tasks import STANDARD, VARIED, Environment, linear, sensed
 
 import gainsmith as gs
+from gainsmith.sampled import explore
 
 UNSTABLE = gs.Plant([[1.1, 0.3], [0, 1.05]], [0, 0.5], dt=1)
 COST = gs.Cost(1, 0.5)
@@ -117,6 +118,23 @@ def test_curvature_is_not_taken_for_a_hidden_state(seed, good_flight):
 def test_needless_memory_does_no_harm(good_flight):
     r = gs.learn(DRONE, budget=1000, policy=gs.Linear(memory=1), verify=False)
     assert np.abs(r.K).max() < 100
+    assert flight_cost(r.policy) < 1.05 * good_flight
+
+
+@pytest.mark.parametrize("spoilt_from", [200, 990])
+@pytest.mark.parametrize("factor", [-1, 1e4])
+def test_a_policy_that_holds_is_not_given_up_for_a_bad_fit(
+    spoilt_from, factor, good_flight, monkeypatch
+):
+    def identify(data, *rest, sound=explore.identify):
+        found = sound(data, *rest).design
+        spoilt = replace(found, K=factor * found.K)
+        return explore.Findings(spoilt if len(data.age) >= spoilt_from else found, [])
+
+    monkeypatch.setattr(explore, "identify", identify)
+    monkeypatch.setattr(explore, "_SETTLED", -np.inf)
+    r = gs.learn(DRONE, budget=1000, verify=False)
+    assert r.steps == 1000
     assert flight_cost(r.policy) < 1.05 * good_flight
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from gainsmith.arrays import Array
 from gainsmith.policies.policy import Policy
-from gainsmith.sampled.episodes import NO_GUARD, Guard
+from gainsmith.sampled.episodes import NO_GUARD, Episodes, Guard
 from gainsmith.sampled.frame import Bearings
 from gainsmith.sampled.identify import (
     Brief,
@@ -29,12 +29,17 @@ MAX_STEPS = 20_000
 _GROWTH = 1.3  # The data grow by this factor between fits.
 _SEGMENT = 10  # The dither keeps one amplitude for so many steps.
 _SETTLED = 1e-3
+_CLEARLY_WORSE = 0.5  # As a share of the cost.
 _GOLDEN = (math.sqrt(5.0) - 1.0) / 2.0
 
 
 @dataclass
 class Explorer:
-    """Alternates episodes and fits. `fitted` hears of each fit."""
+    """Alternates episodes and fits. `fitted` hears of each fit that is adopted.
+
+    A fit can be wrong where an earlier one was right. So once a design has held an episode, one
+    that it casts doubt on is adopted only after the two have played the same start.
+    """
 
     runner: Runner
     brief: Brief
@@ -43,6 +48,8 @@ class Explorer:
     seeks_horizon: bool = False
     """Whether to play a long episode early, so that a budget can be planned around its length."""
     findings: Findings | None = None
+    _proven: Design | None = None
+    _challenger: Findings | None = None
     _holds: bool = False  # Whether the last episode ran its course,
     _held: bool = False  # and whether any has since the last fit.
     _parts: list[Transitions] = field(default_factory=list)
@@ -81,6 +88,8 @@ class Explorer:
     def _play(self, room: int) -> None:
         runner, count = self.runner, self.runner.source.width
         cap, quiet = min(max(2, self._rows // (8 * count)), runner.horizon), False
+        if self._challenger is not None and room >= max(cap, 2):
+            return self._contest(min(cap, room // 2))
         if self.seeks_horizon and self._holds and self._rows >= 200 and not runner.knows_horizon:
             cap, quiet = min(runner.horizon, 3 * self._rows // count), True
         policy, guard = self.policy, self._guard
@@ -88,16 +97,46 @@ class Explorer:
             policy, guard, cap = replace(policy, parameters=policy.parameters.copy()), NO_GUARD, 3
             policy.layers()[0][:] = 0.0
         cap = min(cap, room, runner.horizon)
-        noise = np.stack([self._dither(cap, quiet) for _ in range(count)])
-        caps = np.full(count, cap)
-        episodes = runner.run(policy, caps, noise=noise, guard=guard, partial=True)
+        episodes = self._collect(policy, guard, self._noise(cap, quiet), None)
+        self._holds = bool({CAPPED, TRUNCATED} & {*episodes.endings.tolist()})
+        self._held |= self._holds
+        telling = cap >= min(_SEGMENT, runner.horizon) and not self._wild
+        if self.findings is not None and telling and not episodes.fell.any():
+            self._proven = self.findings.design
+        clipped = (self._parts[-1].actions[:, None] == self.brief.limits).any(1)
+        self._wild = not self._wild and 2 * clipped.sum() > clipped.size
+
+    def _contest(self, cap: int) -> None:
+        """Adopt the challenger, unless the proven design holds and does clearly better."""
+        challenger, proven, self._challenger = self._challenger, self._proven, None
+        assert challenger is not None
+        assert proven is not None
+        data, noise, seed = self.data, self._noise(cap, True), self.runner.seed()
+        old, new = (
+            self._collect(x.policy, _guard(data, x), noise, seed)
+            for x in (proven, challenger.design)
+        )
+        least = self.data.costs.min()  # Costs may have any offset.
+        before, after = ((x.costs - least)[x.live].sum() for x in (old, new))
+        old_holds, new_holds = (x.endings.all() and not x.fell.any() for x in (old, new))
+        self._held = bool(old_holds or new_holds)
+        if old_holds and not (new_holds and after <= (1.0 + _CLEARLY_WORSE) * before):
+            self._adopt(Findings(proven, []))
+        else:
+            self._adopt(challenger)
+            self._proven = challenger.design if new_holds else None
+
+    def _collect(self, policy: Policy, guard: Guard, noise: Array, seed: int | None) -> Episodes:
+        """Play episodes as long as their noise, and keep their steps."""
+        caps = np.full(len(noise), noise.shape[1])
+        episodes = self.runner.run(policy, caps, seed=seed, noise=noise, guard=guard, partial=True)
         self._parts.append(Transitions.of(episodes))
         self._rows += len(self._parts[-1].age)
         self._fell |= bool((episodes.fell & (episodes.endings == TERMINATED)).any())
-        self._holds = bool({CAPPED, TRUNCATED} & {*episodes.endings.tolist()})
-        self._held |= self._holds
-        clipped = (self._parts[-1].actions[:, None] == self.brief.limits).any(1)
-        self._wild = not self._wild and 2 * clipped.sum() > clipped.size
+        return episodes
+
+    def _noise(self, steps: int, quiet: bool) -> Array:
+        return np.stack([self._dither(steps, quiet) for _ in range(self.runner.source.width)])
 
     def _dither(self, steps: int, quiet: bool) -> Array:
         """Return white noise plus a held part, which stirs slow plants, at varied amplitudes."""
@@ -127,14 +166,13 @@ class Explorer:
         found = findings.design
         if not np.isfinite([*found.policy.parameters, *found.policy.centre, *found.P.flat]).all():
             return False
-        self.findings = findings
-        self.policy = found.policy
-        self.fitted(self.findings)
-        self._guard = _guard(data, found)
-        self._adapt_dither(data, found)
         earlier = [policy for rows, policy in self._past if rows <= 0.6 * self._rows][-2:]
         self._past.append((self._rows, found.policy))
         held, self._held = self._held or found.model.even, False
+        self._challenger = findings if self._doubts(found, held) else None
+        if self._challenger is not None:
+            return False
+        self._adopt(findings)
         rough = 1e-5 < found.cost.unexplained < 1.0  # Two such fits can agree by chance.
         if not (held and self._rows >= (2000 if rough else 300) + 2 * len(found.weight) ** 2):
             return False
@@ -143,6 +181,22 @@ class Explorer:
         curved = not found.model.even and self._rows > 2500
         tolerance = _SETTLED * (1.0 if not curved else 1e3 if is_quiet(data, found) else 5.0)
         return all(found.excess(policy, moment) < tolerance for policy in earlier)
+
+    def _doubts(self, found: Design, held: bool) -> bool:
+        """Return whether the proven design's model, or the latest episodes, speak against a fit."""
+        if self._proven is None:
+            return False
+        moment = start_moment(self.data, self._proven, self.runner.horizon)
+        return not held or self._proven.excess(found.policy, moment) > _CLEARLY_WORSE
+
+    def _adopt(self, findings: Findings) -> None:
+        if self.findings is not None and findings.design is self.findings.design:
+            return
+        data, found = self.data, findings.design
+        self.findings, self.policy = findings, found.policy
+        self.fitted(findings)
+        self._guard = _guard(data, found)
+        self._adapt_dither(data, found)
 
     def _adapt_dither(self, data: Transitions, found: Design) -> None:
         """Keep the dither in proportion to the starts, where the limits say little of that."""
