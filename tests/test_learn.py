@@ -312,3 +312,13 @@ def test_a_log_of_positions_only():
 def test_a_log_with_no_exploration_is_refused():
     with pytest.raises(gs.InputError, match="record with noise"):
         gs.learn(gs.Log(*logged(np.random.default_rng(0), 30, noise=0.0)), verify=False)
+
+
+def test_lstdq_goes_on_while_its_critic_is_too_noisy_to_anneal():
+    rng = np.random.default_rng(1)
+    A, B = rng.normal(size=(14, 14)), rng.normal(size=(14, 2)) / 14**0.5
+    plant = gs.Plant(0.98 * A / np.abs(np.linalg.eigvals(A)).max(), B, dt=1)
+    simulator = gs.PlantSimulator(plant, gs.Cost(1, 1), horizon=100, noise=0.01, limits=5)
+    r = gs.learn(simulator, method="lstdq", verify=False, budget=20_000)
+    assert not any("annealing stopped" in note for note in r.notes)
+    assert gs.evaluate(plant, gs.Cost(1, 1), r.K).cost < 1.05 * gs.design(plant, gs.Cost(1, 1)).cost

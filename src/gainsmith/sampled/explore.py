@@ -22,7 +22,7 @@ from gainsmith.sampled.identify import (
 from gainsmith.sampled.regression import quantile
 from gainsmith.sampled.runner import Runner
 from gainsmith.sampled.stepping import CAPPED, TERMINATED, TRUNCATED
-from gainsmith.sampled.synthesis import Design
+from gainsmith.sampled.synthesis import LAST_SHIFT, Design
 from gainsmith.sampled.transitions import Transitions
 
 MAX_STEPS = 20_000
@@ -173,6 +173,8 @@ class Explorer:
         if self._challenger is not None:
             return False
         self._adopt(findings)
+        if self.brief.lstdq and found.shift > 2.0 * LAST_SHIFT:
+            return False  # Critics too noisy to anneal agree with each other, on a poor gain.
         rough = 1e-5 < found.cost.unexplained < 1.0  # Two such fits can agree by chance.
         if not (held and self._rows >= (2000 if rough else 300) + 2 * len(found.weight) ** 2):
             return False
