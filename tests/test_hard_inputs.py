@@ -156,3 +156,7 @@ def test_the_bound_allows_for_noise_that_the_sensors_see_coming():
     plant, noise = gs.Plant(0, 1, C=1, dt=1), gs.H2([[1, 0]], [1, 0], [0, 0.1], Dyw=[[1, 0.1]])
     r = gs.design(plant, noise, gs.OutputFeedback())
     assert 0.0 < r.lqr_bound <= r.cost < 0.9
+
+
+def test_a_pole_that_high_gains_drive_to_a_zero_is_not_a_fixed_mode():
+    assert judge(generate(241836)).fault is None

@@ -48,7 +48,7 @@ def _fixed_mode(
     speed = float(np.linalg.norm(A - np.eye(n) * (not continuous))) / np.sqrt(n) or 1.0
     reach = np.linalg.norm(B, axis=0)[entries.rows] * np.linalg.norm(C, axis=1)[entries.columns]
     loops = []
-    for size in (1000.0, 30.0, 1.0, 0.3):
+    for size in (0.0, 1000.0, 30.0, 1.0, 0.3):
         K = entries.gain(size * speed * rng.normal(size=len(reach)) / (reach + (reach == 0.0)))
         relay, singular = lapack.dgesv(np.eye(len(K)) + K @ D, np.eye(len(K)))[2:]
         if singular or not np.isfinite(loop := A - B @ relay @ K @ C).all():
@@ -56,7 +56,12 @@ def _fixed_mode(
         loops.append(loop)
     values = np.linalg.eigvals(F := loops.pop())
     suspects = growth_rates(values, continuous) >= limit - 1e-13 * (speed if continuous else 1.0)
-    for other in loops:
+    # Poles that high gains drive to a zero stay put as well, but are absent with no free gain.
+    # That loop's poles are often repeated, and so known only roughly.
+    own = np.linalg.eigvals(loops[0])
+    rough = 1e-5 * np.abs(own - (not continuous)).max() + 1e-8 * speed
+    suspects &= np.abs(values[:, None] - own).min(axis=1) <= rough
+    for other in loops[1:]:
         moved = np.abs(values[:, None] - np.linalg.eigvals(other)).min(axis=1)
         suspects &= moved <= 1e-11 * speed + 1e-14 * np.linalg.norm(other)
     feedback = relay @ K @ C
