@@ -43,6 +43,7 @@ def check_result(problem: Problem, result: gs.Result, tolerance: float, number: 
             require(decays(problem, system, K, problem.limit), "the margin is not met")
         if problem.limit > 0.0:  # A loop that is stable only by rounding may be called unstable.
             speed = 1.0 if problem.period else np.abs(result.poles).max()
+            speed = max(speed, 1e-7 * np.abs(problem.plants[index]["A"].diagonal()).max())
             stable &= decays(problem, system, K, 0.0 if result.stable else -1e-7 * speed)
         if result.optimum == "global":
             _check_optimal(problem, system, K, P, result.P, tolerance)

@@ -160,3 +160,14 @@ def test_the_bound_allows_for_noise_that_the_sensors_see_coming():
 
 def test_a_pole_that_high_gains_drive_to_a_zero_is_not_a_fixed_mode():
     assert judge(generate(241836)).fault is None
+
+
+@pytest.mark.parametrize("seed", [227711, 270512, 284400, 291402])
+def test_an_answer_that_hangs_on_the_rounding_of_computed_data_is_refused(seed):
+    with pytest.raises(gs.NotFoundError, match="hangs on the last digit"):
+        generate(seed).design()
+
+
+def test_a_fast_margin_has_a_history():
+    r = gs.design(gs.Plant(-5000, 1, dt=0), UNIT, margin=3000)
+    assert r.history[-1].growth < -3000

@@ -25,6 +25,7 @@ _MAX_CANCELLATION = 1e3  # In K, on its way back from another basis.
 class Solution:
     """A gain that has passed its check, and the trail that led to it.
 
+    It is `usual` if the double-precision check passed in the given basis.
     `restated` is the problem and the gain in another basis, where rounding spares the poles.
     """
 
@@ -34,6 +35,7 @@ class Solution:
     check: Check
     trail: Array
     warning: str | None
+    usual: bool = False
     restated: tuple[Regulator, Array] | None = None
 
 
@@ -79,7 +81,14 @@ def solve_in_better_bases(
             if not terms <= _MAX_CANCELLATION * np.abs(K / scale).max():
                 return None
             P = root.T @ found.P @ root
-            return replace(found, K=K, P=0.5 * (P + P.T), trail=trail, restated=(restated, found.K))
+            return replace(
+                found,
+                K=K,
+                P=0.5 * (P + P.T),
+                trail=trail,
+                usual=False,
+                restated=(restated, found.K),
+            )
     return None
 
 
@@ -98,7 +107,7 @@ def _if_proved(problem: Regulator, candidate: Candidate) -> Solution | None:
     if not gap < math.inf:
         return None
     warning = unseen_mode_warning(problem.in_units(scale)) if unseen else None
-    return Solution(K, P, cost, Check(residual, gap), trail, warning)
+    return Solution(K, P, cost, Check(residual, gap), trail, warning, True)
 
 
 def _basis_for(P: Array) -> Basis | None:

@@ -156,7 +156,7 @@ def design(
         result = design_full_state(plant, regulator(plant, cost, discount), None, options)  # type: ignore[arg-type]
     else:
         pose = partial(structured.pose, plant, cost, structure, discount, margin, sample_time)
-        result = design_structured(plant, structure, pose, options)
+        result = design_structured(plant, structure, pose, options, isinstance(cost, H2))
     stated = {"discount": discount, "margin": margin, "sample_time": sample_time, "noise": noise}
     stated |= {"start": start, "starts": starts, "seed": seed}
     result.problem = Stated(plant, cost, structure, stated)

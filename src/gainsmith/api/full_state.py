@@ -139,4 +139,7 @@ def stages(problem: Regulator, trail: Array) -> tuple[Stage, ...]:
 def stage(shift: float, cost: float, growth: float, steps: int, K: Array) -> Stage:
     """Return a stage of the history."""
     radius = math.exp(growth) if growth < 700.0 else math.inf
-    return Stage(discount_of(shift), cost, radius, steps, shift, growth, K)
+    # A fast margin is met at a discount far above 1.
+    return Stage(
+        discount_of(shift) if shift > -350.0 else math.inf, cost, radius, steps, shift, growth, K
+    )

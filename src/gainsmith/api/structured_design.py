@@ -11,6 +11,7 @@ from gainsmith.api.exact_delay import AGREEMENT, PADE_ORDERS, decays_exactly
 from gainsmith.api.full_state_design import design_full_state
 from gainsmith.api.options import Options
 from gainsmith.api.result import Result
+from gainsmith.api.rounded_data import require_steady
 from gainsmith.api.starts import Hint, observer_hint, state_feedback_hint
 from gainsmith.api.structured import Posed
 from gainsmith.errors import InputError, NotFoundError
@@ -26,6 +27,7 @@ def design_structured(
     structure: Structure | None,
     pose: Callable[..., Posed],
     options: Options,
+    h2: bool,
 ) -> Result:
     """Design; and where a delay is approximated, raise the order until the true loop agrees."""
     if options.starts is not None:
@@ -33,6 +35,7 @@ def design_structured(
     for order in PADE_ORDERS:
         posed = pose(order, to_search=True)
         result = _general(plant, structure, posed, options)
+        require_steady(posed, result, h2)
         if not posed.pade_order:
             return result
         finer = rough_cost(pose(2 * order), result.K)
