@@ -135,7 +135,7 @@ def threads():
         A, B = random_plants(count, n, m, 1)
         design(A[:1000], B[:1000], 1)
         calls = {x: partial(design, A, B, 1, threads=x) for x in (1, 2)}
-        one, two = (x / count for x in measure.side_by_side(calls).values())
+        one, two = (x / count for x in measure.side_by_side(calls, rounds=15).values())
         measure.row((n, m), f"{count:,}", *map(measure.duration, (one, two)), f"{one / two:.2f}x")
 
 

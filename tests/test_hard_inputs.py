@@ -171,3 +171,17 @@ def test_an_answer_that_hangs_on_the_rounding_of_computed_data_is_refused(seed):
 def test_a_fast_margin_has_a_history():
     r = gs.design(gs.Plant(-5000, 1, dt=0), UNIT, margin=3000)
     assert r.history[-1].growth < -3000
+
+
+@pytest.mark.filterwarnings("ignore::gainsmith.GainsmithWarning")
+@pytest.mark.parametrize("seed", [1815, 4688, 12725, 3182, 10051, 11371])
+def test_a_stack_gives_the_verdict_of_a_single_plant(seed):
+    problem = generate(seed)
+    (plant,), discount = problem.plants, problem.options.get("discount", 1.0)
+    stack = gs.Plant(plant["A"][None], plant["B"], dt=plant["dt"])
+    found = gs.design(stack, gs.Cost(**problem.cost), discount=discount, on_failure="return")
+    try:
+        expected = gs.Status.SOLVED, problem.design().stable
+    except gs.InfeasibleError:
+        expected = gs.Status.INFEASIBLE, False
+    assert (found.status[0], found.stable[0]) == expected

@@ -10,7 +10,7 @@ from gainsmith.certify.lockstep import check
 from gainsmith.exact.lockstep import best_gain, solve, to_discrete
 from gainsmith.linalg.entries import columns, largest, nought, rows, sync
 from gainsmith.linalg.jit import portable
-from gainsmith.linalg.lane_algebra import assign, symmetric_part
+from gainsmith.linalg.lane_algebra import assign, squares, symmetric_part, trace
 from gainsmith.linalg.lane_products import symmetric_times, times
 from gainsmith.linalg.lanes import anyone, where
 from gainsmith.linalg.rebase import find_basis, rebase
@@ -20,6 +20,7 @@ COUNTS = (13, 3, 6, 4)
 """How many matrices `arrange` takes that are shaped like A, like B, like K and like R."""
 ATTEMPTS = 2
 """The second is in a better basis. The single-plant path would take a thousand times as long."""
+_WORST_CONDITION = 1e17  # Of P. Beyond it, rounding alone may be what reaches a mode.
 
 
 class Scaling(NamedTuple):
@@ -91,6 +92,7 @@ def solve_and_check(problem: Any, moment: Any, continuous: bool, P: Any, K: Any,
         best_gain(problem, continuous, P_trial, K_trial, work)
         found = check(problem, continuous, P_trial, K_trial, moment, last, image, work)
         if attempt:
+            found = where(trace(P_trial) * squares(U) * squares(W) < _WORST_CONDITION, found, 0.0)
             times(P_trial, U, work[0])
             symmetric_times(U, work[0], P_trial)
             times(K_trial, U, work[4])

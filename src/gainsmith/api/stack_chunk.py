@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gainsmith.api import full_state
+from gainsmith.api.assessment import is_stable
 from gainsmith.api.gpu_kernels import solve_all
 from gainsmith.api.lockstep import scaling_of
 from gainsmith.api.stack_kernel import solve_chunk, solve_in_turn
@@ -14,11 +15,12 @@ from gainsmith.api.stack_result import loop_poles
 from gainsmith.arrays import EPS, Array
 from gainsmith.errors import GainsmithError
 from gainsmith.problem.cost import Cost
-from gainsmith.problem.device import Gpu
+from gainsmith.problem.device import Gpu, on_host
 from gainsmith.problem.plant import Plant
 from gainsmith.problem.regulator import Regulator, regulator
 
 _LARGEST_GAP = 1e-6
+_DOUBT = 1e-6  # How far rounding may move a cluster of poles, relative to the loop.
 
 
 @dataclass(frozen=True)
@@ -84,9 +86,7 @@ def solve(
                 codes[index], messages[index] = error.exit_code, str(error)
     stable[:] = codes == 0
     if template.shift:
-        poles = loop_poles(chunk.parts[0], chunk.parts[1], K, codes)
-        growth = poles.real if template.continuous else np.abs(poles) - 1.0
-        stable[:] = xp.asarray(growth.max(1) < 0.0)
+        stable[:] = xp.asarray(_are_stable(chunk, on_host(K), on_host(codes)))
     status[:] = codes  # Last, so that an interrupted chunk claims nothing.
     return out, messages
 
@@ -96,6 +96,20 @@ def empty_arrays(count: int, n: int, m: int, make: Any) -> tuple[Any, ...]:
     shapes = {"K": (count, m, n), "P": (count, n, n), "cost": (count,), "gap_bound": (count,)}
     floats = [make(name, shape, np.float64) for name, shape in shapes.items()]
     return *floats, make("stable", (count,), np.bool_), make("status", (count,), np.int8)
+
+
+def _are_stable(chunk: Chunk, K: Array, codes: Any) -> Any:
+    """Return whether each real loop is stable. Near the boundary, it is judged as a single one."""
+    A, B = map(on_host, chunk.parts[:2])
+    poles, scale = loop_poles(A, B, K, codes), 1.0 if chunk.scale is None else chunk.scale
+    growth = (poles.real if chunk.template.continuous else np.abs(poles) - 1.0).max(1)
+    stable, units = growth < 0.0, np.divide.outer(scale, scale)
+    with np.errstate(all="ignore"):
+        doubtful = np.abs(growth) <= _DOUBT * np.abs((A - B @ K) * units).max((1, 2))
+    for index in np.flatnonzero(doubtful).tolist():
+        problem = chunk.problem(index)
+        stable[index] = is_stable(problem, K[index], problem.units().scale)
+    return stable
 
 
 def _are_moments(xp: Any, moments: Any) -> Any:
