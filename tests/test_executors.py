@@ -109,7 +109,7 @@ def test_progress_follows_the_starts(threads):
     assert [x.done for x in seen] == [0.25, 0.5, 0.75, 1.0]
 
 
-@pytest.mark.parametrize("count", [50, SPECIALISED_FROM + 3])
+@pytest.mark.parametrize("count", [400, SPECIALISED_FROM + 3])
 def test_chunks_of_a_stack(count, executor, tmp_path):
     rng, counting = np.random.default_rng(0), Counting(executor)
     A, B = rng.normal(size=(count, 2, 2)), rng.normal(size=(count, 2, 1))

@@ -73,8 +73,7 @@ def build(compiler: Any, n: int, m: int, continuous: bool) -> Any:
         (_by_threads, threads.alone) if max(n, m) <= THREAD_UP_TO else (source, threads.in_a_warp)
     )
     constants = {"cuda": compiler, "N": n, "M": m, "CONTINUOUS": continuous}
-    kernel = retarget(source, kind(compiler, finish) | constants, finish)
-    return kernel
+    return retarget(source, kind(compiler, finish) | constants, finish)
 
 
 @cache

@@ -31,7 +31,7 @@ from gainsmith.problem.stack import common_count
 SPECIALISED_FROM = 1000
 """Plants, from which a solver is compiled for the stack's shape."""
 _IN_TURN_UP_TO = 64  # States or inputs. Beyond, the single-plant solver is the quicker.
-_CHUNK_NUMBERS, _GPU_CHUNK_NUMBERS = 2**18, 2**25
+_CHUNK_NUMBERS, _GPU_CHUNK_NUMBERS = (3200, 2**18), 2**25
 _MAX_MESSAGES, _MAX_LISTED = 1000, 10
 _ADVICE = (
     ". The error's best has the others, and best.failed lists these; on_failure='return' returns it"
@@ -80,9 +80,7 @@ def design_stack(
             raise InputError(f"{name} has shape {stack.shape}; expected {(total, *shape)}")
     specialised = total >= SPECIALISED_FROM and max(n, m) <= MAX_STATES
     quick = gpu is not None or max(n, m) <= _IN_TURN_UP_TO
-    size = _CHUNK_NUMBERS // (n + m) ** 2 if quick else 64
-    size = 8 * max(1, min(size, max(total // 16, 128 * quick)) // 8)
-    size = size if gpu is None else max(1, _GPU_CHUNK_NUMBERS // (n + m) ** 2)
+    size = _chunk_size(total, (n + m) ** 2, gpu is not None)
     xp = gpu.xp if gpu is not None and resident and out is None else np
     in_place = executor is None and (gpu is None or xp is not np)
 
@@ -119,6 +117,14 @@ def design_stack(
     if messages and raises:
         raise failure(result, _ADVICE)
     return result
+
+
+def _chunk_size(total: int, numbers: int, on_gpu: bool) -> int:
+    """Return how many plants, of about so many numbers each, go in a chunk."""
+    if on_gpu:
+        return max(1, _GPU_CHUNK_NUMBERS // numbers)
+    fewest, most = (limit // numbers for limit in _CHUNK_NUMBERS)
+    return 8 * max(1, min(max(total // 16, fewest), most) // 8)
 
 
 def _units(parts: tuple[Any, ...], template: Any) -> Any:
