@@ -137,7 +137,6 @@ def test_a_loop_that_only_rounding_makes_stable_is_not_called_so(structure):
         pytest.param(82651, id="balancing hides a part of the cost from the second opinion"),
         pytest.param(106582, id="the loop through D needs extended precision"),
         pytest.param(120800, id="a structure's cost is lost in the usual units"),
-        pytest.param(124480, id="evaluate goes as near the boundary as design"),
         pytest.param(199912, id="balancing hides a state even from extended precision"),
         pytest.param(182831, id="a negative cost with every pole at zero"),
         pytest.param(141271, id="rounding puts a stable loop's poles far to the right"),
@@ -185,3 +184,12 @@ def test_a_stack_gives_the_verdict_of_a_single_plant(seed):
     except gs.InfeasibleError:
         expected = gs.Status.INFEASIBLE, False
     assert (found.status[0], found.stable[0]) == expected
+
+
+def test_evaluate_goes_as_near_the_boundary_as_design():
+    problem = generate(124480)
+    with pytest.raises(gs.NotFoundError, match="hangs on the last digit") as caught:
+        problem.design()
+    best, period = caught.value.best, problem.options["sample_time"]
+    at = gs.evaluate(*problem.arguments()[:2], best.K, sample_time=period)
+    assert at.cost == pytest.approx(best.cost, rel=1e-6)

@@ -20,7 +20,7 @@ COUNTS = (13, 3, 6, 4)
 """How many matrices `arrange` takes that are shaped like A, like B, like K and like R."""
 ATTEMPTS = 2
 """The second is in a better basis. The single-plant path would take a thousand times as long."""
-_WORST_CONDITION = 1e17  # Of P. Beyond it, rounding alone may be what reaches a mode.
+_WORST_CONDITION = 1e19  # Of P, overstated. Beyond it, rounding alone may be what reaches a mode.
 
 
 class Scaling(NamedTuple):
