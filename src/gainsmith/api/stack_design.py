@@ -31,7 +31,7 @@ from gainsmith.problem.stack import common_count
 SPECIALISED_FROM = 1000
 """Plants, from which a solver is compiled for the stack's shape."""
 _IN_TURN_UP_TO = 64  # States or inputs. Beyond, the single-plant solver is the quicker.
-_CHUNK_NUMBERS, _GPU_CHUNK_NUMBERS = (3200, 2**18), 2**25
+_CHUNK_NUMBERS, _GPU_CHUNK_NUMBERS = (3200, 2**19), 2**25
 _MAX_MESSAGES, _MAX_LISTED = 1000, 10
 _ADVICE = (
     ". The error's best has the others, and best.failed lists these; on_failure='return' returns it"
