@@ -7,6 +7,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 import zipfile
 from pathlib import Path
@@ -215,4 +216,5 @@ def test_oversized_input_is_refused_in_little_memory(tmp_path):
 
 
 if __name__ == "__main__":
-    refuse_all()
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        refuse_all()
