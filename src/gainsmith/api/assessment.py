@@ -50,7 +50,7 @@ def assess_full_state(problem: Regulator, gain: Array) -> Assessment:
     scale = problem.units().scale
     with np.errstate(all="ignore"):
         point = Evaluation(Weighted(problem, scale), gain, problem.shift)
-        stable, poles = is_stable(problem, gain, scale), point.loop.poles
+        stable, poles = _decays(point.loop, problem, gain, scale), point.loop.poles
         if point.cost < math.inf and _is_accurate(point):
             return Assessment(point.cost, point.gradient, point.P, stable, poles)
         balanced = problem.in_units(scale), gain / scale
@@ -74,7 +74,10 @@ def is_stable(problem: Regulator, gain: Array, scale: Array) -> bool:
     Rounding moves clustered poles by far more than itself. Near the boundary, therefore, the
     test is made in extended precision.
     """
-    loop = Loop(problem.drift(gain), problem.continuous, scale)
+    return _decays(Loop(problem.drift(gain), problem.continuous, scale), problem, gain, scale)
+
+
+def _decays(loop: Loop, problem: Regulator, gain: Array, scale: Array) -> bool:
     if loop.decays(0.0, CLEAR_MARGIN):
         return True
     if not _may_decay(loop, 0.0):

@@ -8,7 +8,7 @@ from scipy.linalg import lapack
 
 from gainsmith.api import full_state
 from gainsmith.api.assessment import stable_loops
-from gainsmith.api.compiled import Solution
+from gainsmith.api.compiled import Solution, last_gain
 from gainsmith.api.result import PIDGains, PlantRow, Stage
 from gainsmith.api.structured import Found, Posed
 from gainsmith.arrays import Array, ComplexArray
@@ -35,7 +35,7 @@ class FullStateDetails:
 
     @property
     def _K(self) -> Array:  # The user may have changed the result's own.
-        return self.solution.trail[-1, 2:].reshape(self.solution.K.shape).copy()
+        return last_gain(self.problem, self.solution.trail)
 
     def history(self) -> tuple[Stage, ...]:
         """Evaluate the stages."""

@@ -41,8 +41,9 @@ def solve(
         return solution
     with np.errstate(all="ignore"):
         # A better basis could solve a problem that is infeasible but for the rounding of its data.
-        definite = all(inverse_root(x) is not None for x in (candidate.P, problem.weight))
-        if candidate.trail is None or not definite:
+        if candidate.trail is None or any(
+            inverse_root(x) is None for x in (candidate.P, problem.weight)
+        ):
             Diagnosis(problem.in_units(candidate.scale))
         solution = solve_in_better_bases(problem, candidate, report)
     return solution or solve_thoroughly(problem, start, None, 0, report, candidate.trail)
