@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from numba.core import caching
 
-from gainsmith.linalg import jit
+from gainsmith.linalg import code_cache, jit
 
 FLOATS, INTEGERS = np.array([0.5, 2.0]), np.array([3, 4])
 
@@ -35,7 +35,7 @@ def compiles(x):
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
-    jit._say_once.cache_clear()
+    code_cache._say_once.cache_clear()
     return Path(restarted().stats.cache_path)
 
 
@@ -95,7 +95,7 @@ def test_new_source_compiles_again_and_removes_only_the_old_code(folder, monkeyp
     assert compiles(FLOATS)
     (old,) = folder.iterdir()
     (bytecode := folder / "example.pyc").touch()
-    monkeypatch.setattr(jit, "source_digest", lambda layer: "edited")
+    monkeypatch.setattr(code_cache, "source_digest", lambda layer: "edited")
     assert compiles(FLOATS)
     assert (old.exists(), bytecode.exists()) == (False, True)
 

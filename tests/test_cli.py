@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -161,6 +162,14 @@ def test_help_does_not_load_numba():
     loaded = python(code).stdout.split()
     assert "cyclopts" in loaded
     assert "numba" not in loaded
+
+
+def test_a_saved_result_is_read_and_written_without_the_compiler(tmp_path):
+    saved, copy = Path(__file__).parent / "data/saved/v1-state.json", tmp_path / "copy.json"
+    code = f"import sys, gainsmith as gs; gs.load({str(saved)!r}).save({str(copy)!r})"
+    loaded = python(f"{code}; print(*sys.modules)").stdout.split()
+    assert not {"numba", "scipy.linalg"} & set(loaded)
+    assert json.loads(copy.read_text())["K"] == json.loads(saved.read_text())["K"]
 
 
 def test_only_the_first_run_compiles_whatever_the_size(tmp_path):

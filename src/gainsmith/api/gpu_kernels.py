@@ -8,7 +8,7 @@ import numpy as np
 
 from gainsmith.api.lockstep import COUNTS, arrange, solve_plant
 from gainsmith.linalg import threads, whole
-from gainsmith.linalg.jit import source_digest
+from gainsmith.linalg.code_cache import source_digest
 from gainsmith.linalg.retarget import retarget
 from gainsmith.problem.device import Gpu
 

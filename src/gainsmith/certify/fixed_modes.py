@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.linalg import lapack
+import scipy
 
 from gainsmith.arrays import Array
 from gainsmith.certify.diagnosis import describe, unreachable_mode
@@ -50,7 +50,7 @@ def _fixed_mode(
     loops = []
     for size in (0.0, 1000.0, 30.0, 1.0, 0.3):
         K = entries.gain(size * speed * rng.normal(size=len(reach)) / (reach + (reach == 0.0)))
-        relay, singular = lapack.dgesv(np.eye(len(K)) + K @ D, np.eye(len(K)))[2:]
+        relay, singular = scipy.linalg.lapack.dgesv(np.eye(len(K)) + K @ D, np.eye(len(K)))[2:]
         if singular or not np.isfinite(loop := A - B @ relay @ K @ C).all():
             return None
         loops.append(loop)

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import linalg
+import scipy
 
 from gainsmith.arrays import EPS, Array, ComplexArray
 from gainsmith.certify.delay import pade, true_poles_beyond
@@ -44,9 +44,9 @@ class ClosedLoop:
 
     @cached_property
     def _schur(self) -> tuple[ComplexArray, ComplexArray, ComplexArray]:
-        balanced, (scale, _) = linalg.matrix_balance(self.A, permute=False, separate=True)
-        T, Z = linalg.schur(balanced, check_finite=False)
-        T, Z = linalg.rsf2csf(T, Z, check_finite=False)
+        balanced, (scale, _) = scipy.linalg.matrix_balance(self.A, permute=False, separate=True)
+        T, Z = scipy.linalg.schur(balanced, check_finite=False)
+        T, Z = scipy.linalg.rsf2csf(T, Z, check_finite=False)
         B, C = Z.conj().T @ (self.B / scale[:, None]), self.C * scale @ Z
         return np.ascontiguousarray(T), np.ascontiguousarray(B), np.ascontiguousarray(C)
 
@@ -108,7 +108,7 @@ def close(
         system = timed(system, delays, dt if held else None, 0.0, _PADE_ORDER)
         A, B, C, D = system.A[0], system.B[0], system.C[0], system.D[0]
     if causal and D.any():
-        A, B = linalg.block_diag(A, np.zeros((m, m))), np.vstack([B, np.eye(m)])
+        A, B = scipy.linalg.block_diag(A, np.zeros((m, m))), np.vstack([B, np.eye(m)])
         C, D = np.hstack([C, D]), 0.0 * D
     n, size = len(A), len(A) + len(Ac)
     try:

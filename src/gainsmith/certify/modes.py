@@ -11,7 +11,7 @@ from enum import Enum
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
+import scipy
 
 from gainsmith.arrays import EPS, Array, ComplexArray
 
@@ -110,7 +110,7 @@ def _candidates(
     M: Array, C: Array, speed: float, continuous: bool, shift: float, region: Region
 ) -> list[complex]:
     """Return the eigenvalues worth a closer look, the most suspect first."""
-    values, left, right = linalg.eig(M, left=True, right=True)
+    values, left, right = scipy.linalg.eig(M, left=True, right=True)
     condition = 1.0 / (np.abs(np.sum(left.conj() * right, axis=0)) + 1e-300**0.5)
     doubt = np.minimum(1e3 * EPS * np.linalg.norm(M) * condition, 0.1 * speed) + 1e-11 * speed
     excess = growth_rates(values, continuous) - shift
@@ -133,7 +133,7 @@ def _candidates(
 
 def _least_singular(M: Array, C: Array, value: complex) -> tuple[float, ComplexArray, ComplexArray]:
     stacked = np.vstack([M - (value if value.imag else value.real) * np.eye(len(M)), C])
-    left, sizes, right = linalg.svd(stacked, full_matrices=False, lapack_driver="gesvd")
+    left, sizes, right = scipy.linalg.svd(stacked, full_matrices=False, lapack_driver="gesvd")
     return float(sizes[-1]), left[: len(M), -1], right[-1].conj()
 
 

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
+import scipy
 
 from gainsmith.arrays import Array
 from gainsmith.problem.regulator import Regulator
@@ -39,9 +39,9 @@ def cheapest_oscillation(problem: Regulator) -> Oscillation:
 
     def cost_at(frequency: float) -> Oscillation:
         point = 1j * frequency if problem.continuous else np.exp(1j * frequency)
-        motions = linalg.qr((dynamics - point * np.eye(n, n + m)).conj().T)[0][:, n:]
+        motions = scipy.linalg.qr((dynamics - point * np.eye(n, n + m)).conj().T)[0][:, n:]
         return Oscillation(
-            frequency, float(linalg.eigvalsh(motions.conj().T @ weight @ motions)[0])
+            frequency, float(scipy.linalg.eigvalsh(motions.conj().T @ weight @ motions)[0])
         )
 
     crossings = _crossings(dynamics, weight, problem.continuous)
@@ -56,7 +56,7 @@ def _crossings(dynamics: Array, weight: Array, continuous: bool) -> list[float]:
     n, size = dynamics.shape
     state, blank = np.eye(n, size), np.zeros((n, n))
     constant, slope = (dynamics.T, -state.T) if continuous else (-state.T, -dynamics.T)
-    zeros = linalg.eigvals(
+    zeros = scipy.linalg.eigvals(
         np.block([[dynamics, blank], [weight, constant]]),
         np.block([[state, blank], [0.0 * weight, slope]]),
     )

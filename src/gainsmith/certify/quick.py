@@ -16,11 +16,12 @@ from gainsmith.linalg.dense import (
     congruence,
     fill,
     is_definite,
+    multiply,
+    multiply_transposed,
     norm,
     symmetrise,
 )
 from gainsmith.linalg.jit import NO, YES, entry, kernel
-from gainsmith.linalg.product import multiply, multiply_transposed
 
 _GAIN_ACCURACY = 1e-10  # The most that rounding may move K, relative to its size.
 _COST_ACCURACY = 1e-7

@@ -24,12 +24,13 @@ from gainsmith.linalg.dense import (
     cholesky_solve,
     congruence,
     fill,
+    multiply,
+    multiply_transposed,
     symmetrise,
     trace,
 )
 from gainsmith.linalg.doubling import POOL_SIZE, solve_lyapunov
 from gainsmith.linalg.jit import entry, kernel
-from gainsmith.linalg.product import multiply, multiply_transposed
 from gainsmith.problem.regulator import Regulator
 
 _PAUSED, _CONVERGED, _GAVE_UP = range(3)

@@ -17,10 +17,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gainsmith.arrays import Array
-from gainsmith.linalg.dense import accumulate, assign, congruence, inner, norm
+from gainsmith.linalg.dense import (
+    accumulate,
+    assign,
+    congruence,
+    inner,
+    multiply,
+    multiply_transposed,
+    norm,
+)
 from gainsmith.linalg.fresh import block, flipped, gram, inverse_of_one_plus, place, times
 from gainsmith.linalg.jit import NO, YES, entry, kernel
-from gainsmith.linalg.product import multiply, multiply_transposed
 from gainsmith.linalg.schur import WORK_ROWS, factor, shift_form
 from gainsmith.linalg.triangular import TILE, solve_triangular
 

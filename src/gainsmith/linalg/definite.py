@@ -1,7 +1,7 @@
 """Definiteness of symmetric matrices, judged the same way in any units."""
 
 import numpy as np
-from scipy.linalg import lapack
+import scipy
 
 from gainsmith.arrays import Array
 
@@ -19,13 +19,13 @@ def weakest_direction(matrix: Array) -> tuple[float, Array]:
 
 def inverse_root(matrix: Array) -> Array | None:
     """Return an upper triangular W with `W' matrix W = I`; None unless clearly definite."""
-    factor, failed = lapack.dpotrf(matrix)
+    factor, failed = scipy.linalg.lapack.dpotrf(matrix)
     if failed or not (factor.diagonal() ** 2 > 1e-10 * matrix.diagonal()).all():
         return None
-    return np.asarray(lapack.dtrtri(factor)[0])
+    return np.asarray(scipy.linalg.lapack.dtrtri(factor)[0])
 
 
 def solve_definite(matrix: Array, rhs: Array) -> Array | None:
     """Return `matrix^-1 rhs`, or None unless the matrix is positive definite."""
-    _, solution, failed = lapack.dposv(matrix, rhs)
+    _, solution, failed = scipy.linalg.lapack.dposv(matrix, rhs)
     return None if failed else solution

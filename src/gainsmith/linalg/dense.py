@@ -6,9 +6,13 @@ BLAS reads a row-major matrix as its transpose, so operands and triangles are sw
 import math
 
 from gainsmith.arrays import Array
-from gainsmith.linalg.fortran import call
-from gainsmith.linalg.jit import kernel, reduction
-from gainsmith.linalg.product import multiply, multiply_transposed
+from gainsmith.linalg.jit import kernel, primitive, reduction
+
+multiply = primitive("product:multiply")
+"""`multiply(a, b, out, factor, keep)` sets `out = factor a b + keep out`. Blocks are allowed."""
+multiply_transposed = primitive("product:multiply_transposed")
+"""Like `multiply`, with a' in place of a."""
+call = primitive("fortran:call")
 
 _PLAIN, _TRANSPOSED, _LOWER, _UPPER, _RIGHT = (ord(letter) for letter in "NTLUR")
 _TRIANGLE_FROM = 160

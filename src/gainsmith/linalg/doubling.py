@@ -17,13 +17,13 @@ from gainsmith.linalg.dense import (
     accumulate,
     assign,
     congruence,
+    multiply,
     norm,
     trace,
     trace_of_product,
 )
 from gainsmith.linalg.inverse import invert
 from gainsmith.linalg.jit import entry, kernel, reduction
-from gainsmith.linalg.product import multiply
 
 POOL_SIZE = 4
 _RESOLVENT = 3

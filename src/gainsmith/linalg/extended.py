@@ -5,21 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
 from gainsmith.arrays import Array
-from gainsmith.linalg.jit import entry
+from gainsmith.linalg.jit import entry, primitive
 
 WIDE_EPS = 2.0**-104
-
-
-@intrinsic
-def _fused_multiply_add(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.fma(*values)
-
-    return types.float64(types.float64, types.float64, types.float64), generate
+_fused_multiply_add = primitive("lanes:multiply_add")
 
 
 @entry

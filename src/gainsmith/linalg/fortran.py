@@ -1,7 +1,7 @@
 """Calls from compiled code into the BLAS and LAPACK that SciPy ships.
 
 Numba's own `np.dot` cannot accumulate or work on a block, and a ctypes pointer cannot be
-cached on disk. A symbol that is registered by name at import can do all three.
+cached on disk. A symbol that is registered by name can do all three.
 """
 
 from typing import Any
@@ -14,10 +14,13 @@ from numba.extending import get_cython_function_address, intrinsic
 _BLAS = ("sgemm", "dgemm", "strmm", "dtrmm", "dtrsm")
 _LAPACK = ("dpotrf", "dgebal", "dgees", "dsyev")
 
-for _module, _names in (("cython_blas", _BLAS), ("cython_lapack", _LAPACK)):
-    for _name in _names:
-        _address = get_cython_function_address(f"scipy.linalg.{_module}", _name)
-        binding.add_symbol(f"gainsmith_{_name}", _address)
+
+def register_routines() -> None:
+    """Tell the linker where the routines are."""
+    for module, names in (("cython_blas", _BLAS), ("cython_lapack", _LAPACK)):
+        for name in names:
+            address = get_cython_function_address(f"scipy.linalg.{module}", name)
+            binding.add_symbol(f"gainsmith_{name}", address)
 
 
 def emit_call(builder: Any, routine: str, arguments: list[Any]) -> None:

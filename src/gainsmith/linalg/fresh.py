@@ -3,10 +3,9 @@
 import numpy as np
 
 from gainsmith.arrays import Array
-from gainsmith.linalg.dense import assign, inner
+from gainsmith.linalg.dense import assign, inner, multiply, multiply_transposed
 from gainsmith.linalg.inverse import invert
 from gainsmith.linalg.jit import allocating, kernel
-from gainsmith.linalg.product import multiply, multiply_transposed
 
 
 @allocating

@@ -4,9 +4,8 @@ Nearly all of its work is in matrix products, which makes it about twice as fast
 """
 
 from gainsmith.arrays import Array
-from gainsmith.linalg.dense import fill
+from gainsmith.linalg.dense import fill, multiply
 from gainsmith.linalg.jit import kernel
-from gainsmith.linalg.product import multiply
 
 
 @kernel

@@ -1,21 +1,16 @@
-"""How gainsmith's functions are compiled and cached."""
+"""How gainsmith's functions are compiled.
 
-import hashlib
-import pickle
-import sys
-import uuid
+Numba takes longer to import than most designs take to run, and much work needs none of it. So
+these decorators leave it alone until a function is called or compiled.
+"""
+
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
-from pathlib import Path
+from functools import partial, update_wrapper
+from operator import attrgetter
+from pkgutil import resolve_name
 from typing import Any, TypeVar, cast
 
-import numba
 import numpy as np
-from numba import njit
-from numba.core import caching, serialize
-from numba.core.runtime import rtsys
-from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -23,141 +18,89 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 YES: Any = np.True_
 NO: Any = np.False_
 
-_PACKAGE = Path(__file__).parent.parent
-_SHARED_SOURCE = ("arrays.py", "linalg/*.py", "optim/schedule.py")
-
-_ALSO_CALLS = {"sampled": ("policies",), "api": ("exact", "certify")}
-
-_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 # Without reference counts a matrix view is free, which halves the time on small plants.
 _KERNEL_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True, "_nrt": False}
 
 
-def kernel(function: Function) -> Function:
-    """Compile a function that only compiled code calls. It cannot allocate."""
-    return cast(Function, njit(**_KERNEL_OPTIONS)(function))
+class _Deferred:
+    """Stands in for one of Numba's functions, which is made on first use."""
+
+    __call__ = property(attrgetter("made"))  # A method would slow every call.
+
+    def __init__(self, make: Callable[[], Any]) -> None:
+        self._make = make
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        if name == "made":  # Of threads that race here, all keep the first one's.
+            return vars(self).setdefault(name, self._make())
+        return getattr(self.made, name)
+
+    def __reduce__(self) -> str:
+        return str(self.__qualname__)
+
+    @property
+    def _numba_type_(self) -> Any:
+        from numba.core.registry import cpu_target
+
+        made, context = self.made, cpu_target.typing_context
+        context.refresh()  # Making it may have taught Numba something.
+        return context.resolve_value_type(made)
 
 
-def reduction(function: Function) -> Function:
-    """Compile a kernel whose sums may be reordered, so that they vectorise."""
-    return cast(Function, njit(fastmath={"reassoc", "contract"}, **_KERNEL_OPTIONS)(function))
+def _compiled(function: Any, cached: bool, options: dict[str, Any]) -> Any:
+    from numba import njit
+
+    from gainsmith.linalg.code_cache import cache_for
+
+    compiled = njit(**options)(function)
+    if cached:
+        compiled._cache = cache_for(function)
+    return compiled
 
 
-def allocating(function: Function) -> Function:
-    """Compile a function that only compiled code calls, and that may allocate."""
-    return cast(Function, njit(no_cpython_wrapper=True, **_OPTIONS)(function))
-
-
-def portable(function: Function) -> Function:
-    """Let compiled code call a function that stays plain Python too. It cannot allocate."""
-    return cast(Function, register_jitable(**_KERNEL_OPTIONS)(function))
-
-
-def inlined(function: Function) -> Function:
-    """Compile a function into each caller, which may then pass it functions and still be cached."""
-    return cast(Function, njit(inline="always", nogil=True, **_OPTIONS)(function))
-
-
-@cache
-def source_digest(layer: str) -> str:
-    """Return a digest of all the source that a layer's compiled code may call."""
-    shared = [path for pattern in _SHARED_SOURCE for path in sorted(_PACKAGE.glob(pattern))]
-    own = [
-        path
-        for folder in (layer, *_ALSO_CALLS.get(layer, ()))
-        for path in sorted((_PACKAGE / folder).glob("*.py"))
-        if b"linalg.jit" in path.read_bytes()
-    ]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in shared + own)).hexdigest()[:12]
+def _deferred(function: Function, cached: bool = False, **options: Any) -> Function:
+    deferred: Any = update_wrapper(
+        _Deferred(partial(_compiled, function, cached, options)), function
+    )
+    deferred.py_func = function
+    return cast(Function, deferred)
 
 
 def entry(function: Function) -> Function:
     """Compile a function that Python calls, and cache it on disk."""
-    compiled = njit(nogil=True, **_OPTIONS)(function)
-    try:
-        compiled._cache = _Cache(function)
-    except RuntimeError:  # Numba found no folder that it can write.
-        compiled._cache = _NoCache()
-    return cast(Function, compiled)
+    return _deferred(function, cached=True, nogil=True, **_OPTIONS)
 
 
-@cache
-def _say_once(text: str) -> None:
-    print(f"gainsmith: {text}.", file=sys.stderr)
+def kernel(function: Function) -> Function:
+    """Compile a function that only compiled code calls. It cannot allocate."""
+    return _deferred(function, **_KERNEL_OPTIONS)
 
 
-def _say_uncached(cause: str) -> None:
-    _say_once(f"compiled code cannot be cached ({cause}); set NUMBA_CACHE_DIR to a writable folder")
+def reduction(function: Function) -> Function:
+    """Compile a kernel whose sums may be reordered, so that they vectorise."""
+    return _deferred(function, fastmath={"reassoc", "contract"}, **_KERNEL_OPTIONS)
 
 
-class _NoCache(caching.NullCache):
-    """Leaves each process to compile for itself."""
-
-    def load_overload(self, signature: Any, context: Any) -> None:
-        _say_uncached("no folder is writable")
+def allocating(function: Function) -> Function:
+    """Compile a function that only compiled code calls, and that may allocate."""
+    return _deferred(function, no_cpython_wrapper=True, **_OPTIONS)
 
 
-class _Cache(caching.FunctionCache):
-    """Numba's choice of folder, with files of our own. A failure costs only a compile."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        digest = source_digest(function.__module__.split(".")[1])
-        # Numba names code after the function, and watches only its file, not those it calls.
-        function.__qualname__ += f"_{digest}"
-        super().__init__(function)
-        self._cache_file = _Files(Path(self.cache_path), function, digest)
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)  # Numba would import its whole compiler: a fifth of a short run.
-        loaded = self._load_overload(signature, context)
-        if loaded is None:
-            _say_once("the first run compiles; later runs use the cache")
-        return loaded
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        try:
-            super().save_overload(signature, compiled)
-        except OSError as error:
-            _say_uncached(error.strerror or str(error))
+def inlined(function: Function) -> Function:
+    """Compile a function into each caller, which may then pass it functions and still be cached."""
+    return _deferred(function, inline="always", nogil=True, **_OPTIONS)
 
 
-class _Files:
-    """One file for each signature, named by what was compiled and led by a checksum.
+def portable(function: Function) -> Function:
+    """Let compiled code call a function that stays plain Python too. It cannot allocate."""
+    from numba.extending import register_jitable
 
-    Numba numbers its files in an index that it does not lock. Two processes can give one number to
-    different signatures, and every later process then runs the wrong code.
-    """
+    return cast(Function, register_jitable(**_KERNEL_OPTIONS)(function))
 
-    def __init__(self, folder: Path, function: Callable[..., Any], digest: str) -> None:
-        self.folder, self.function, self.suffix = folder, function, f".{digest}.jit"
 
-    def path(self, key: Any) -> Path:
-        versions = sys.version, numba.__version__, np.__version__
-        identity = repr((self.function.__module__, self.function.__qualname__, key, versions))
-        name = hashlib.sha256(identity.encode()).hexdigest()[:24]
-        return self.folder / f"{self.function.__name__}.{name}{self.suffix}"
-
-    def load(self, key: Any) -> Any:
-        try:
-            content = self.path(key).read_bytes()
-        except OSError:
-            return None
-        checksum, payload = content[:32], content[32:]
-        if hashlib.sha256(payload).digest() != checksum:
-            return None
-        saved_key, code = pickle.loads(payload)
-        return code if saved_key == key else None  # Two types may print alike.
-
-    def save(self, key: Any, code: Any) -> None:
-        # A folder serves one folder of source, so any other digest there is out of date.
-        for path in self.folder.glob("*.jit"):
-            if not path.name.endswith(self.suffix):
-                with suppress(OSError):
-                    path.unlink()
-        payload = serialize.dumps((key, code))
-        partial = self.folder / f"{uuid.uuid4().hex}{self.suffix}"
-        try:
-            partial.write_bytes(hashlib.sha256(payload).digest() + payload)
-            partial.replace(self.path(key))
-        finally:
-            partial.unlink(missing_ok=True)
+def primitive(name: str) -> Any:
+    """Return `module:name`, from a module that emits machine code and so must import Numba."""
+    return _Deferred(partial(resolve_name, f"gainsmith.linalg.{name}"))

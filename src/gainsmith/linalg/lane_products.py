@@ -6,10 +6,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
-from gainsmith.linalg.dense import symmetrise
+from gainsmith.linalg.dense import multiply, multiply_transposed, symmetrise
 from gainsmith.linalg.entries import columns, rows, sync
 from gainsmith.linalg.lanes import VECTOR, Block
-from gainsmith.linalg.product import multiply, multiply_transposed
 
 _TILE = 4  # A tile's sums stay in registers.
 

@@ -127,7 +127,4 @@ def _product(transposed: bool) -> Any:
 
 
 multiply = _product(transposed=False)
-"""`multiply(a, b, out, factor, keep)` sets `out = factor a b + keep out`. Blocks are allowed."""
-
 multiply_transposed = _product(transposed=True)
-"""Like `multiply`, with a' in place of a."""

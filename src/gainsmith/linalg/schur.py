@@ -5,8 +5,7 @@ import math
 import numpy as np
 
 from gainsmith.arrays import EPS, Array, ComplexArray
-from gainsmith.linalg.dense import congruence, norm, symmetrise
-from gainsmith.linalg.fortran import call
+from gainsmith.linalg.dense import call, congruence, norm, symmetrise
 from gainsmith.linalg.jit import entry, kernel
 from gainsmith.linalg.triangular import TILE, solve_triangular
 

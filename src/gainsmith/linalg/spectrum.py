@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from gainsmith.arrays import Array
-from gainsmith.linalg.fortran import call
+from gainsmith.linalg.dense import call
 from gainsmith.linalg.jit import entry
 
 _VECTORS, _LOWER = ord("V"), ord("L")

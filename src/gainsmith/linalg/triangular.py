@@ -5,9 +5,8 @@ With T the Schur form of F in continuous time, or of F - I in discrete time, bot
 """
 
 from gainsmith.arrays import Array
-from gainsmith.linalg.dense import fill
+from gainsmith.linalg.dense import fill, multiply, multiply_transposed
 from gainsmith.linalg.jit import kernel
-from gainsmith.linalg.product import multiply, multiply_transposed
 
 TILE = 33
 

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+import scipy
 
 from gainsmith.arrays import Array
 from gainsmith.linalg.extended import Wide
@@ -22,10 +22,10 @@ class Basis(NamedTuple):
     @staticmethod
     def of(value: Array) -> "Basis | None":
         """Return coordinates that make a quadratic form the identity, if it is definite."""
-        root, failed = lapack.dpotrf(value)
+        root, failed = scipy.linalg.lapack.dpotrf(value)
         if failed or not np.isfinite(root).all():
             return None
-        inverse = Wide.of(lapack.dtrtri(root)[0])
+        inverse = Wide.of(scipy.linalg.lapack.dtrtri(root)[0])
         inverse -= (
             inverse @ root - np.eye(len(root))
         ) @ inverse  # Newton's step doubles its digits.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy import linalg
+import scipy
 
 from gainsmith.api.outputs.cases import Case
 from gainsmith.api.result import Result
@@ -21,12 +21,12 @@ def error_and_effort(result: Result) -> dict[str, float]:
     sums = []
     for plant, loop in zip(members(result.plant), result.verdict._loops, strict=True):
         # Gains of very different sizes would otherwise make the equation look singular.
-        A, (scale, _) = linalg.matrix_balance(loop.A, permute=False, separate=True)
+        A, (scale, _) = scipy.linalg.matrix_balance(loop.A, permute=False, separate=True)
         B, outputs = loop.B / scale[:, None], np.eye(len(plant.A), len(A))
         if loop.dt:
-            moment = linalg.solve_discrete_lyapunov(A, B @ B.T / loop.dt, method="bilinear")
+            moment = scipy.linalg.solve_discrete_lyapunov(A, B @ B.T / loop.dt, method="bilinear")
         else:
-            moment = linalg.solve_continuous_lyapunov(A, -B @ B.T)
+            moment = scipy.linalg.solve_continuous_lyapunov(A, -B @ B.T)
         outputs = outputs if plant.C is None else plant.C @ outputs
         sums.append([np.vdot(x @ moment, x) for x in (outputs * scale, loop.C * scale)])
     error, effort = np.sqrt(np.abs(np.mean(sums, axis=0))).tolist()
