@@ -35,6 +35,18 @@ def test_the_closed_form_of_levine_and_athans():
 
 
 @time_bases
+def test_many_free_entries_get_newtons_last_digits_from_any_start(dt):
+    errors = []
+    for rng in map(np.random.default_rng, range(5)):
+        A, B, C = rng.normal(size=(8, 8)), rng.normal(size=(8, 4)), rng.normal(size=(8, 8))
+        K, P = riccati(A, B, np.eye(8), np.eye(4), np.zeros((8, 4)), dt)[:2]
+        found = gs.design(gs.Plant(A, B, C, dt=dt), UNIT, gs.OutputFeedback(), starts=3)
+        assert found.start_costs == pytest.approx([P.trace()] * 3)
+        errors.append(error(found.K @ C, K))
+    assert np.median(errors) < 1e-8
+
+
+@time_bases
 @pytest.mark.parametrize("method", ["newton", "bfgs"])
 @settings(max_examples=20)
 @given(seeds)

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
+import scipy
 
 from gainsmith.api import full_state
 from gainsmith.api.assessment import stable_loops
@@ -12,7 +12,6 @@ from gainsmith.api.compiled import Solution, last_gain
 from gainsmith.api.result import PIDGains, PlantRow, Stage
 from gainsmith.api.structured import Found, Posed
 from gainsmith.arrays import Array, ComplexArray
-from gainsmith.exact.static_gain import GRADIENT
 from gainsmith.policies.reduce import Controller, Reduced
 from gainsmith.problem.regulator import Regulator, frozen
 from gainsmith.problem.system import System
@@ -83,7 +82,7 @@ class StructuredDetails:
         loops, term = search.loops, search.cost._replace(offset=0.0)
         for shift, steps, K in self.found.attempt.stages:
             parameters = K[loops.entries.rows, loops.entries.columns]
-            costs = loops.measure(parameters, term, shift, GRADIENT, False)[0] + term.constant
+            costs = loops.costs(parameters, term, shift)
             growth = loops.close(parameters)[3]
             stages.append(full_state.stage(shift, goal.combined(costs), growth, steps, K))
         return tuple(stages)
@@ -144,8 +143,8 @@ def _closed_loop_poles(A: Array, B: Array, K: Array) -> ComplexArray:
     """Return the eigenvalues of `A - BK`."""
     # LAPACK directly, since NumPy's wrapper takes longer than a small design's check.
     n = len(A)
-    work = 4 * n if n < 64 else int(lapack.dgeev_lwork(n, 0, 0)[0])
-    real, imaginary, *_ = lapack.dgeev(A - B.dot(K), 0, 0, work)
+    work = 4 * n if n < 64 else int(scipy.linalg.lapack.dgeev_lwork(n, 0, 0)[0])
+    real, imaginary, *_ = scipy.linalg.lapack.dgeev(A - B.dot(K), 0, 0, work)
     poles: ComplexArray = real.astype(np.complex128)
     poles.imag = imaginary
     return poles

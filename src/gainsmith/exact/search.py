@@ -9,10 +9,10 @@ import numpy as np
 
 from gainsmith.arrays import Array
 from gainsmith.exact.stand_in import is_definite, padded, reweighted
-from gainsmith.exact.static_gain import GRADIENT, HESSIAN, METRIC
+from gainsmith.exact.static_gain import HESSIAN, METRIC
 from gainsmith.exact.structured import Loops, StructuredCost, StructuredPoint, Term
 from gainsmith.optim import directions
-from gainsmith.optim.annealing import Schedule, Visit, anneal
+from gainsmith.optim.annealing import Annealing, Schedule, Visit, anneal
 from gainsmith.optim.descent import descend
 from gainsmith.optim.protocols import Method, Point
 from gainsmith.optim.steps import Backtracking
@@ -26,6 +26,8 @@ _STEP = Backtracking(sufficient=1e-4, largest=1.0, regrowth=math.inf)
 # Longer steps repay their failed trials only where a Hessian costs much more than a trial.
 _BOLD_STEP, _BOLD_FROM = replace(_STEP, plunge=0.7), 30
 _TOLERANCE = 1e-8
+_FEW_ENTRIES = 24  # A Hessian takes a triangular solve for each, so with more, BFGS goes first,
+_HANDOVER, _TRIAL_STEPS = 1e-6, 60  # down to this gap, and for at most so many steps.
 _BARRIER_COST = 1e-4  # The share of the cost that may be spent on staying off the boundary.
 _POWERS = (8.0, 64.0, 512.0, 4096.0, 32768.0, 262144.0)
 _FADING = 0.03 ** np.arange(8)
@@ -57,6 +59,15 @@ class Attempt(NamedTuple):
     """Whether the cost would fall further only at the limit on growth or at infinite gain."""
 
 
+class _Tactic(NamedTuple):
+    """How to descend: on which derivatives, for how many times Newton's steps, and how far."""
+
+    order: int
+    method: Method[Any]
+    patience: int
+    tolerance: float
+
+
 class Search:
     """Runs starts on one system with one choice of free entries.
 
@@ -83,14 +94,22 @@ class Search:
         definite = is_definite(system)
         self.stand_in = self.cost._replace(offset=0.0) if definite else padded(system, self.loops)
         self.needs_barrier = not definite or offset != 0.0
-        if method == "auto" or not free:  # A Hessian takes a triangular solve for each free entry.
-            method = "newton" if free <= 24 or (free * n**3 <= 3e7 and free <= 300) else "bfgs"
-        self.name, self.order = method, HESSIAN if method == "newton" else METRIC
-        self.method: Method[Any] = Method(
-            getattr(directions, method), _BOLD_STEP if n >= _BOLD_FROM else _STEP
-        )
+        step = _BOLD_STEP if n >= _BOLD_FROM else _STEP
+        newton = _Tactic(HESSIAN, Method(directions.newton, step), 1, _TOLERANCE)
         # BFGS takes more steps, and does not get its last digits for free as Newton's method does.
-        self.patience, self.tolerance = (1, _TOLERANCE) if method == "newton" else (5, 1e-9)
+        bfgs = _Tactic(METRIC, Method(directions.bfgs, step), 5, 1e-9)
+        if method == "newton" or not free or (method == "auto" and free <= _FEW_ENTRIES):
+            self.name, self.tactics = "newton", [newton]
+        elif method == "auto" and free * n**3 <= 3e7 and free <= 300:
+            self.name, self.tactics = "newton", [bfgs, newton]
+        else:
+            self.name, self.tactics = "bfgs", [bfgs]
+        self.final = self.tactics[-1]
+
+    def objective(self, share: float = 0.0, power: float = 1.0) -> StructuredCost:
+        """Return the true cost plus `share` times the stand-in."""
+        barrier = self.stand_in if share else None
+        return StructuredCost(self.loops, self.final.order, self.cost, power, barrier, share)
 
     def run(
         self,
@@ -106,56 +125,69 @@ class Search:
         """
         if informed and self.needs_barrier and not self.goal.worst and start.any():
             finish = _Finish(self, self.max_steps, observe)
-            near = StructuredCost(self.loops, self.order, self.cost).at(start, self.goal.limit)
+            near = self.objective().at(start, self.goal.limit)
             if near.cost < math.inf and (point := finish.own_minimum(near)) is not None:
                 return self._attempt(point, [], finish.steps, 0.0)
         goal, early = self.goal, reweighted(self.stand_in, detour) if detour else self.stand_in
-        finishes = not (self.needs_barrier or goal.worst or detour)
+        same_cost = not (self.needs_barrier or goal.worst or detour)
+        for tactic in self.tactics:
+            run = self._anneal(tactic, early, self.entries.clipped(start), same_cost, observe)
+            if arrived := run.point.shift <= goal.limit and run.point.cost < math.inf:
+                break
+        point, gain = run.point, self.entries.gain
+        stages = [Visit(shift, steps, gain(parameters)) for shift, steps, parameters in run.stages]
+        if not arrived:
+            return Attempt(gain(point.parameters), None, point.growth, stages)
+        finish, share = _Finish(self, self.max_steps - sum(x.steps for x in stages), observe), 0.0
+        if self.needs_barrier:
+            point, share = finish.fade_barrier(point)
+        elif not goal.worst and (detour or tactic is not self.final):
+            point = finish.settle(point, self.final.tolerance, self.max_steps)
+        for power in _POWERS if goal.worst else ():
+            point = finish.settle(point, 1e-5 / power, 100, share, power)
+        return self._attempt(point, stages, finish.steps, share)
+
+    def _anneal(
+        self, tactic: _Tactic, cost: Term, start: Array, same_cost: bool, observe: Observer | None
+    ) -> Annealing[StructuredPoint]:
+        tolerance, most = tactic.tolerance, self.max_steps
+        if tactic is not self.final:
+            tolerance, most = _HANDOVER, min(most, _TRIAL_STEPS)
         schedule = Schedule(
             share=0.75,
             last_share=0.9,
             extrapolate=True,
             # Among many plants, the one that limits the headroom is a small share of the cost.
             stage_tolerance=0.05 if len(self.system.A) == 1 else 0.007,
-            final_tolerance=self.tolerance if finishes else 0.01,
-            max_steps=self.max_steps,
-            max_stage_steps=20 * self.patience,
+            final_tolerance=tolerance if same_cost else 0.01,
+            max_steps=most,
+            max_stage_steps=20 * tactic.patience,
             max_stages=300,
             least_headroom=1e-5,
         )
-        objective, start = (
-            StructuredCost(self.loops, self.order, early),
-            self.entries.clipped(start),
-        )
-        run = anneal(objective, start, goal.limit, self.method, schedule, observe)
-        point, gain = run.point, self.entries.gain
-        stages = [Visit(shift, steps, gain(parameters)) for shift, steps, parameters in run.stages]
-        if point.shift > goal.limit or point.cost == math.inf:
-            return Attempt(gain(point.parameters), None, point.growth, stages)
-        finish, share = _Finish(self, self.max_steps - sum(x.steps for x in stages), observe), 0.0
-        if self.needs_barrier:
-            point, share = finish.fade_barrier(point)
-        elif detour and not goal.worst:
-            point = finish.settle(point, self.tolerance, self.max_steps)
-        for power in _POWERS if goal.worst else ():
-            point = finish.settle(point, 1e-5 / power, 100, share, power)
-        return self._attempt(point, stages, finish.steps, share)
+        objective = StructuredCost(self.loops, tactic.order, cost)
+        return anneal(objective, start, self.goal.limit, tactic.method, schedule, observe)
 
     def _attempt(
         self, point: StructuredPoint, stages: list[Visit], steps: int, share: float
     ) -> Attempt:
         goal, gain = self.goal, self.entries.gain
         K = gain(point.parameters)
-        if self.order == HESSIAN and not share and not goal.worst and point.gap <= _TOLERANCE:
-            # Too small a step to change the cost, but it doubles the gain's correct digits.
-            last = self.entries.clipped(point.parameters + directions.newton_step(point, 0.01))
-            # Entries that the cost barely feels may move far, and take a pole with them.
-            if self.loops.close(last)[3] < point.growth + 0.5 * point.headroom:
-                K = gain(last)
+        if self.final.order == HESSIAN and not share and not goal.worst and point.gap <= _TOLERANCE:
+            K = gain(self._sharpened(point))
         if stages and stages[-1].shift == goal.shift:
             steps += stages.pop().steps
         stages.append(Visit(goal.shift, steps, K))
         return Attempt(K, point.costs, point.growth, stages, point.gap <= 1e-4, share > 0.0)
+
+    def _sharpened(self, point: StructuredPoint) -> Array:
+        """Take a step too small to change the cost, which doubles the gain's correct digits."""
+        last = self.entries.clipped(point.parameters + directions.last_newton_step(point))
+        # Entries that the cost barely feels may move far, and take a pole with them.
+        if not self.loops.close(last)[3] < point.growth + 0.5 * point.headroom:
+            return point.parameters
+        rise = self.goal.combined(self.loops.costs(last, self.cost, point.shift)) - point.cost
+        return last if rise <= 1e-10 * abs(point.cost) else point.parameters
 
 
 @dataclass
@@ -175,18 +207,17 @@ class _Finish:
         share: float = 0.0,
         power: float = 1.0,
     ) -> StructuredPoint:
-        """Descend on the true cost plus `share` times the stand-in."""
+        """Descend on the search's objective."""
         search = self.search
-        barrier = search.stand_in if share else None
-        objective = StructuredCost(search.loops, search.order, search.cost, power, barrier, share)
+        objective = search.objective(share, power)
         point = objective.at(origin.parameters, search.goal.limit)
         if point.cost == math.inf:
             return origin
-        most = min(most * search.patience, self.allowed - self.steps)
+        most = min(most * search.final.patience, self.allowed - self.steps)
         descent = descend(
             objective,
             point,
-            search.method,
+            search.final.method,
             tolerance=tolerance,
             max_steps=most,
             observe=self.observe,
@@ -196,7 +227,7 @@ class _Finish:
 
     def own_minimum(self, point: StructuredPoint) -> StructuredPoint | None:
         """Return the true cost's minimum if one is near, and is not on the boundary."""
-        free = self.settle(point, self.search.tolerance, 12)
+        free = self.settle(point, self.search.final.tolerance, 12)
         # Rounding in the gradient can hide that there is nothing left to gain.
         before = point.costs.mean()
         done = free.gap <= _TOLERANCE or (
@@ -211,12 +242,10 @@ class _Finish:
         """
         search = self.search
         true, barrier = (
-            search.loops.measure(point.parameters, term, search.goal.limit, GRADIENT, False)[
-                0
-            ].mean()
+            search.loops.costs(point.parameters, term, search.goal.limit).mean()
             for term in (search.cost, search.stand_in)
         )
-        first = 0.01 * (abs(true + search.cost.constant) or 1.0) / barrier
+        first = 0.01 * (abs(true) or 1.0) / (barrier - search.stand_in.constant)
         for share in first * _FADING:
             point = self.settle(point, 1e-4, 60, share)
             true = point.costs.mean()

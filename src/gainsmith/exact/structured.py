@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+import scipy
 
 from gainsmith.arrays import Array
-from gainsmith.exact.static_gain import HESSIAN, close_loops, measure
+from gainsmith.exact.static_gain import GRADIENT, HESSIAN, close_loops, measure
 from gainsmith.linalg.spectrum import scaled_spectrum
 from gainsmith.optim.schedule import first_shift
 from gainsmith.policies.entries import Entries
@@ -58,6 +58,10 @@ class Loops:
         return measure(
             *self.plant, K, forms, relays, self.continuous, *term[:3], *where, order, apart, ceiling
         )
+
+    def costs(self, parameters: Array, term: Term, shift: float) -> Array:
+        """Return each plant's cost. The loops must decay faster than the shift."""
+        return self.measure(parameters, term, shift, GRADIENT, False, -math.inf)[0] + term.constant
 
 
 @dataclass(frozen=True)
@@ -140,13 +144,13 @@ class StructuredPoint:
         unit = np.divide(1.0, np.sqrt(size), out=np.zeros(len(size)), where=size > 0.0)
         scaled = metric * unit * unit[:, None]
         scaled.flat[:: len(unit) + 1] = 1.0 + 1e-9
-        factor, failed = lapack.dpotrf(scaled.T, overwrite_a=True, clean=False)
+        factor, failed = scipy.linalg.lapack.dpotrf(scaled.T, overwrite_a=True, clean=False)
         return unit, np.eye(len(unit)) if failed else factor
 
     def precondition(self, vector: Array) -> Array:
         """Apply the inverse of the Gauss-Newton metric, restricted to the free entries."""
         unit, factor = self._metric
-        return unit * lapack.dpotrs(factor, unit * vector)[0]
+        return unit * scipy.linalg.lapack.dpotrs(factor, unit * vector)[0]
 
 
 def _power_mean(

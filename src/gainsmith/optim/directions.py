@@ -8,6 +8,7 @@ from gainsmith.arrays import Array
 from gainsmith.optim.protocols import Move, NoisyPoint, Point, Step
 
 _PAIRS_KEPT = 30
+_SHORT_STEP = 0.1
 
 
 class MetricPoint(Point, Protocol):
@@ -68,13 +69,14 @@ def newton(point: NewtonPoint, last: Step[Any] | None) -> Move:
     radius = 30.0
     if last is not None:
         radius = min(last.move.memory * (4.0 if last.size == 1.0 else 0.5 * last.size), 1e8)
-    return Move(newton_step(point, radius), radius)
-
-
-def newton_step(point: NewtonPoint, radius: float) -> Array:
-    """Return Newton's step, damped so that it is no longer than the radius."""
     moves, sizes, slopes, steepness = point.spectrum
-    return moves.dot(slopes / (-steepness / radius - sizes))
+    return Move(moves.dot(slopes / (-steepness / radius - sizes)), radius)
+
+
+def last_newton_step(point: NewtonPoint) -> Array:
+    """Return Newton's step, less its parts along valleys so flat that they would be long."""
+    moves, sizes, slopes, _ = point.spectrum
+    return moves.dot(-slopes / sizes * (np.abs(slopes) < _SHORT_STEP * sizes))
 
 
 def bfgs(point: PreconditionedPoint, last: Step[Any] | None) -> Move:
