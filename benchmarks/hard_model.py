@@ -169,8 +169,11 @@ def cost_to_go(F: Any, stage: Any, discrete: bool, shift: float) -> Any:
         inverse = solved(speed * eye - F, eye)
         F, stage = (speed * eye + F) @ inverse, 2 * speed * inverse.T @ stage @ inverse
     for _ in range(120):
-        if not 1e-30 < (size := np.abs(F).max()) < 1e45:
-            return stage / unit / unit[:, None] if size < 1 else None
+        if not np.abs(F).max() < 1e45:
+            return None
+        # Balancing shrinks a nilpotent loop to nothing, and swells its weights to match.
+        if max(np.abs(F).max(), np.abs(F * unit[:, None] / unit).max()) <= 1e-30:
+            return stage / unit / unit[:, None]
         F, stage = F @ F, stage + F.T @ stage @ F
     return None
 

@@ -140,7 +140,9 @@ def check_input_error(problem: Problem, message: str) -> None:
         return require(message.startswith("B"), "the wrong argument is blamed")
     if "no path between samples" in message:
         poles = np.concatenate([np.linalg.eigvals(plant["A"]) for plant in plants])
-        return require((np.abs(np.angle(poles - 1e-9)) > 3.14).any(), "no pole is that low")
+        scattered = np.prod(np.sort(np.abs(poles))[:3].clip(max=1.0)) < 1e-12  # A repeated zero.
+        low = (np.abs(np.angle(poles - 1e-9)) > 3.14).any()
+        return require(low or scattered, "no pole is that low")
     require("overflows" in message, "the input is well formed")
     growth = max(np.linalg.eigvals(plant["A"]).real.max() for plant in plants)
     require(growth * problem.period > 50.0, "the plant does not overflow")

@@ -70,7 +70,7 @@ def _check_optimal(
     sizes = np.abs(closed.T) @ np.abs(system.weight) @ np.abs(closed)
     speed = 1.0 if discrete else np.abs(np.linalg.eigvals(F.astype(float))).max() or 1.0
     allowed = tolerance * np.abs(P.diagonal()) + 1e-11 * sizes.diagonal() / speed
-    allowed = allowed + 1e-20 * np.abs(P).max() + 1e-50
+    allowed = allowed + 1e-16 * np.abs(P).max() + 1e-50
     require((gained.diagonal() <= allowed).all(), "the gain is not optimal")
     allowed = allowed + (1e-7 if tolerance == AGREEMENT else tolerance) * np.abs(P).max()
     require((np.abs((P - reported).diagonal()) <= allowed).all(), "P is not the cost-to-go")

@@ -161,10 +161,23 @@ def test_a_pole_that_high_gains_drive_to_a_zero_is_not_a_fixed_mode():
     assert judge(generate(241836)).fault is None
 
 
-@pytest.mark.parametrize("seed", [227711, 270512, 284400, 291402])
+@pytest.mark.parametrize("seed", [227711, 270512, 284400, 291402, 360372])
 def test_an_answer_that_hangs_on_the_rounding_of_computed_data_is_refused(seed):
     with pytest.raises(gs.NotFoundError, match="hangs on the last digit"):
         generate(seed).design()
+
+
+def test_a_repeated_pole_at_zero_has_no_path_between_samples_however_it_is_rounded():
+    for angle in np.linspace(0.1, 1.5, 20):
+        turn = linalg.expm([[0, angle], [-angle, 0]])
+        plant = gs.Plant(turn @ [[0, 1], [0, 0]] @ turn.T, [0, 1], dt=1, delay=0.5)
+        with pytest.raises(gs.InputError, match="no path between samples"):
+            gs.design(plant, UNIT)
+
+
+@pytest.mark.parametrize("seed", [318409, 322664])
+def test_the_judge_sums_a_nilpotent_loop_to_its_end(seed):
+    assert judge(generate(seed))[:2] == ("result", None)
 
 
 def test_a_fast_margin_has_a_history():

@@ -18,9 +18,7 @@ from gainsmith.policies.structures import OutputFeedback, StateFeedback, Structu
 from gainsmith.problem.cost import Cost
 from gainsmith.problem.ensemble import Ensemble, as_plant, members
 from gainsmith.problem.inputs import (
-    MAX_ENTRY,
     SIGNALS,
-    number,
     real_array,
     require_one_order,
     shaped,
@@ -28,6 +26,7 @@ from gainsmith.problem.inputs import (
 from gainsmith.problem.plant import Plant
 from gainsmith.problem.system import system_of
 from gainsmith.problem.systems import is_system, system_values
+from gainsmith.problem.timing import valid_sample_time
 
 
 class Loop(NamedTuple):
@@ -113,8 +112,7 @@ def check(
     if structure is None and any(is_system(x) and not hasattr(x, "A") for x in given):
         structure = OutputFeedback()  # A transfer function's states are arbitrary.
     plant = Ensemble(plant) if given is plant else as_plant(plant)
-    if sample_time is not None:
-        sample_time = number("sample_time", sample_time, "a positive time", 1e-100, MAX_ENTRY)
+    sample_time = valid_sample_time(sample_time)
     controller, state, law = _understood(controller, members(plant), structure, sample_time)
     return verdict(plant, sampled(controller, sample_time), state, law)
 

@@ -157,8 +157,15 @@ def design(
     else:
         pose = partial(structured.pose, plant, cost, structure, discount, margin, sample_time)
         result = design_structured(plant, structure, pose, options, isinstance(cost, H2))
-    stated = {"discount": discount, "margin": margin, "sample_time": sample_time, "noise": noise}
-    stated |= {"start": start, "starts": starts, "seed": seed}
+    stated = {
+        "discount": discount,
+        "margin": margin,
+        "sample_time": sample_time,
+        "noise": noise,
+        "start": start,
+        "starts": starts,
+        "seed": seed,
+    }
     result.problem = Stated(plant, cost, structure, stated)
     for warning in () if QUIET.get() else result.warnings:
         warnings.warn(warning, GainsmithWarning, stacklevel=2)

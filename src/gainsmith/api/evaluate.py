@@ -23,7 +23,6 @@ from gainsmith.problem.cost import H2, Cost
 from gainsmith.problem.ensemble import Ensemble, as_plant
 from gainsmith.problem.plant import Plant
 from gainsmith.problem.regulator import regulator
-from gainsmith.problem.system import System
 
 
 def evaluate(
@@ -84,29 +83,21 @@ def _over_every_entry(posed: Posed, K: Array, undriven: bool = False) -> Search:
 
 def rough_cost(posed: Posed, K: Array) -> float:
     """Return a gain's cost, unconfirmed."""
-    system, goal = posed.reduced.system, posed.goal
-    search = _over_every_entry(posed, K)
+    goal, search = posed.goal, _over_every_entry(posed, K)
     parameters, term = K.ravel(), search.cost._replace(offset=0.0)
     if not search.loops.close(parameters)[3] < goal.shift:
         return math.inf
-    costs = search.loops.measure(parameters, term, goal.shift, GRADIENT, False)[0]
-    return goal.combined(costs + system.constant)
+    return goal.combined(search.loops.costs(parameters, term, goal.shift))
 
 
 def _structured(posed: Posed, K: Array, stacked: bool) -> Assessment:
     system, goal = posed.reduced.system, posed.goal
-    if not stacked and _is_full_state(system):  # As in `design`, which then goes nearer the edge.
+    if not stacked and system.is_regulator:  # As in `design`, which then goes nearer the edge.
         return assess_full_state(system.member(0, goal.shift, posed.discount), K)
     try:
         return _in_units(posed, K, stacked, _over_every_entry(posed, K))
     except NotFoundError:
         return _in_units(posed, K, stacked, _over_every_entry(posed, K, undriven=True))
-
-
-def _is_full_state(system: System) -> bool:
-    n = system.sizes[0]
-    extras = system.constant or system.D.any() or system.moment[:, n:].any()
-    return not extras and np.array_equal(system.C[0], np.eye(n))
 
 
 def _in_units(posed: Posed, K: Array, stacked: bool, search: Search) -> Assessment:

@@ -11,8 +11,9 @@ from gainsmith.api.presentable import Presentable, control_system
 from gainsmith.arrays import Array, ComplexArray
 from gainsmith.certify.bounds import Check
 from gainsmith.certify.margins import Margins, Mode, modes
+from gainsmith.policies.families import Gaussian, Piecewise
 from gainsmith.policies.reduce import Controller
-from gainsmith.policies.structures import PID, FixedOrder, OutputFeedback
+from gainsmith.policies.structures import StateFeedback
 from gainsmith.problem.ensemble import Ensemble, members
 from gainsmith.problem.plant import Plant
 
@@ -187,7 +188,7 @@ class Result(Presentable):
     @property
     def measures_state(self) -> bool:
         """Whether the controller reads the state, and not the outputs."""
-        return not isinstance(self.problem.structure, OutputFeedback | PID | FixedOrder)
+        return isinstance(self.problem.structure, StateFeedback | Gaussian | Piecewise | None)
 
     @property
     def operating_point(self) -> tuple[Array, Array]:
@@ -217,8 +218,7 @@ class Result(Presentable):
     def to_control(self) -> Any:
         """Return the controller as python-control's `StateSpace`, whose output is `-u`."""
         plant = members(self.plant)[0]
-        measured = plant.states if self.measures_state or plant.C is None else plant.outputs
-        return control_system(self.controller, measured, plant.inputs)
+        return control_system(self.controller, plant.measured(self.measures_state), plant.inputs)
 
     def __repr__(self) -> str:
         return (

@@ -13,10 +13,13 @@ from gainsmith.arrays import EPS, Array
 from gainsmith.certify.confirm import effective_gain
 from gainsmith.errors import NotFoundError
 from gainsmith.exact.precise import evaluate_precisely
+from gainsmith.linalg.doubling import solve_stack
+from gainsmith.optim.schedule import discount_of
 from gainsmith.problem.regulator import Regulator, frozen
+from gainsmith.problem.system import System, transposed
 
 _AGREEMENT = 1e-4
-_SUSPECT = 1e10  # A cost-to-go, as a multiple of the stage cost.
+_SUSPECT = 1e-6
 
 
 def require_steady(posed: Posed, result: Result, h2: bool) -> None:
@@ -46,8 +49,8 @@ def require_steady(posed: Posed, result: Result, h2: bool) -> None:
 def _gain_is_steady(posed: Posed, result: Result) -> bool:
     system, (n, _, _) = posed.reduced.system, posed.reduced.system.sizes
     gains, values = effective_gain(system, result.K) @ system.C, result.P.reshape(-1, n, n)
-    weights = np.abs(system.weight[:, :n, :n]).max((1, 2))
-    for k in np.flatnonzero(np.abs(values).max((1, 2)) > _SUSPECT * weights).tolist():
+    doubts = _plant_error(posed) * _sensitivity(system, gains, values, posed.goal.shift)
+    for k in np.flatnonzero(~(doubts <= _SUSPECT)).tolist():
         problem = system.member(k, posed.goal.shift, posed.discount)
         for each in _jostled(problem, posed):
             other = evaluate_precisely(each, gains[k])
@@ -56,12 +59,26 @@ def _gain_is_steady(posed: Posed, result: Result) -> bool:
     return True
 
 
+def _sensitivity(system: System, gains: Array, P: Array, shift: float) -> Array:
+    """Return how far each P's diagonal moves with A and B, both relatively, to first order."""
+    F, sizes = system.A - system.B @ gains, np.abs(P.diagonal(0, 1, 2))
+    shares = np.divide(1.0, sizes, out=np.zeros(sizes.shape), where=sizes > 0.0)
+    moments = shares[:, None] * np.eye(F.shape[1])
+    S = solve_stack(transposed(F).copy(), False, shift, moments)
+    terms = np.abs(system.A) + np.abs(system.B) @ np.abs(gains)
+    return 2.0 * discount_of(shift) * np.abs(P @ F @ S * terms).sum((1, 2))
+
+
+def _plant_error(posed: Posed) -> float:
+    """Return the sampled plant's relative error. A fast mode's rounding spills into slow ones."""
+    period = posed.reduced.system.dt - posed.undelayed.dt
+    return EPS * (1.0 + period * np.abs(posed.undelayed.A.diagonal(0, 1, 2)).max()) * bool(period)
+
+
 def _jostled(problem: Regulator, posed: Posed) -> list[Regulator]:
     """Return two copies with each computed entry changed at random, by about its error."""
-    rng, period = np.random.default_rng(0), posed.reduced.system.dt - posed.undelayed.dt
-    # A fast mode's rounding spills into the slow ones.
-    stiffness = period * np.abs(posed.undelayed.A.diagonal(0, 1, 2)).max()
-    errors = dict.fromkeys("QRN", EPS) | dict.fromkeys("AB" * bool(period), EPS * (1.0 + stiffness))
+    rng = np.random.default_rng(0)
+    errors = dict.fromkeys("QRN", EPS) | dict.fromkeys("AB", _plant_error(posed))
 
     def moved(name: str) -> Array:
         matrix = getattr(problem, name)

@@ -27,7 +27,7 @@ from gainsmith.problem.inputs import MAX_ENTRY, choice, number, real_array, shap
 from gainsmith.problem.plant import Plant
 from gainsmith.problem.regulator import valid_discount
 from gainsmith.problem.system import System, system_of
-from gainsmith.problem.timing import delay_states, timed
+from gainsmith.problem.timing import delay_states, timed, valid_sample_time
 
 MAX_STARTS = 10_000
 _RESCUE_STARTS = 4  # By default, tried on a large problem until one succeeds.
@@ -88,8 +88,7 @@ def pose(
         )
     discount = valid_discount(discount)
     margin = number("margin", margin, "a decay rate of 0 or more", 0.0, MAX_ENTRY)
-    if sample_time is not None:
-        sample_time = number("sample_time", sample_time, "a positive time", 1e-100, MAX_ENTRY)
+    sample_time = valid_sample_time(sample_time)
     plants = members(plant)
     require_room(plants, structure, 0)
     delays = np.zeros((len(plants), plants[0].B.shape[1]))

@@ -67,8 +67,8 @@ def _general(
     n, _, p = system.sizes
     state = structure is None or isinstance(structure, StateFeedback)
     state = state and n == p  # A delay's states are not measured.
-    plain = entries.unconstrained and not (posed.margin or system.constant)
-    if state and plain and isinstance(plant, Plant):
+    plain = state and entries.unconstrained and not posed.margin
+    if plain and isinstance(plant, Plant) and system.is_regulator:
         problem = system.member(0, posed.goal.shift, posed.discount)
         try:
             return design_full_state(plant, problem, posed, options)

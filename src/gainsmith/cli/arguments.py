@@ -80,7 +80,7 @@ def note_ignored(source: Any, ignored: list[str]) -> None:
 
 
 def require_writable(
-    output: Path | None, report: Path | None, source: Path | None, stack: bool = False
+    output: Path | None, report: Path | None, *sources: Path, stack: bool = False
 ) -> None:
     """Refuse, before any work, outputs that could not be written or would replace the input."""
     from gainsmith.api.outputs.saving import require_savable
@@ -93,8 +93,8 @@ def require_writable(
         optional("matplotlib.figure")
     if stack and (report or (output and output.suffix.lower() not in ("", ".npz"))):
         raise InputError("a stack has no report, and its -o is an .npz file or a folder")
-    places = [path.resolve() for path in (output, report, source) if path is not None]
-    if len(set(places)) < len(places):
+    written = [path.resolve() for path in (output, report) if path is not None]
+    if len(set(written) - {path.resolve() for path in sources}) < len(written):
         raise InputError("an output would replace the input, or the other output; rename it")
     for path in (output, report):
         if path is not None and not path.resolve().parent.is_dir():

@@ -155,8 +155,7 @@ def design(
         arguments.note_ignored(source, [*dict.fromkeys(extra + ignored)])
         options |= {"method": method, "step": step, "max_steps": max_steps, "device": device}
         stack = isinstance(problem[0], Stack) or getattr(problem[1], "stacked", False)
-    for given_file in files or [None]:
-        arguments.require_writable(output, report, given_file, stack)
+    arguments.require_writable(output, report, *files, stack=stack)
     if stack:
         options |= {
             "on_failure": "return",

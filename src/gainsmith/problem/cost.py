@@ -198,6 +198,8 @@ def square(name: str, weight: Array, size: int, signals: str) -> Array:
             f"{name} has shape {weight.shape}; expected ({size}, {size}) to match the plant's "
             f"{signals}, or a diagonal of length {size}, or a scalar"
         )
+    if size == 1:
+        return weight.reshape(1, 1)
     matrix = np.zeros((size, size))
     matrix.ravel()[:: size + 1] = weight
     matrix.setflags(write=False)

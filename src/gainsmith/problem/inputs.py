@@ -1,6 +1,7 @@
 """Turning what a user passes into arrays and numbers, or saying what is wrong with it."""
 
 import math
+import struct
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from numbers import Integral, Real
@@ -24,6 +25,8 @@ _NESTED, _MAX_AXES = (list, tuple, range), 8
 def real_array(name: str, value: Any) -> Array:
     """Return a finite, read-only float64 copy with at most two axes."""
     if type(value) is not np.ndarray or value.dtype is not _DOUBLE:
+        if type(value) in _SCALARS and abs(value) <= MAX_ENTRY:
+            return np.ndarray((), _DOUBLE, struct.pack("d", value))
         if not _is_short(value):
             require_matrix(name, value)
         value = _real_values(name, value)
@@ -42,7 +45,7 @@ def real_array(name: str, value: Any) -> Array:
 
 
 def _is_short(value: Any) -> bool:
-    """Spare a number, or a small list of them, the slower look at its shape."""
+    """Spare a small list of numbers the slower look at its shape."""
     if type(value) is list and 0 < len(value) <= 100:
         value = value[0]
         if type(value) is list and 0 < len(value) <= 100:
@@ -51,8 +54,6 @@ def _is_short(value: Any) -> bool:
 
 
 def _real_values(name: str, value: Any) -> Any:
-    if type(value) in _SCALARS and abs(value) <= MAX_ENTRY:
-        return np.array(float(value))
     if hasattr(value, "toarray"):  # Sparse.
         value = value.toarray()
     value = on_host(value)

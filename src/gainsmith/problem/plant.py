@@ -144,6 +144,12 @@ class Plant:
             return x if of_state or self.y_eq is None else self.y_eq, u
         return (x if self.C is None else self.C @ x) + (0.0 if self.D is None else self.D @ u), u
 
+    def measured(self, of_state: bool) -> tuple[str, ...] | None:
+        """Return the names of the state or of the outputs. Without C, the two are one."""
+        if of_state:
+            return self.states
+        return self.outputs or (self.states if self.C is None else None)
+
     @property
     def continuous(self) -> bool:
         """Whether time is continuous."""

@@ -59,6 +59,13 @@ class System:
         """The numbers of states, inputs and outputs."""
         return self.B.shape[1], self.B.shape[2], self.C.shape[1]
 
+    @property
+    def is_regulator(self) -> bool:
+        """Whether y is the whole state, free of noise, so that `member` says all of a plant."""
+        n = self.sizes[0]
+        extras = self.constant or self.D.any() or self.moment[:, n:].any()
+        return not extras and np.array_equal(self.C[0], np.eye(n))
+
     def member(
         self, index: int, shift: float, discount: float, n: int = 0, m: int = 0
     ) -> Regulator:
@@ -154,9 +161,7 @@ def system_of(plants: Sequence[Plant], cost: Cost | H2, measure_state: bool) -> 
         n,
         first.states,
         first.inputs,
-        first.states
-        if measure_state
-        else first.outputs or (first.states if first.C is None else None),
+        first.measured(measure_state),
     )
 
 

@@ -8,12 +8,12 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy import linalg
+import scipy
 
 from gainsmith.arrays import Array
 from gainsmith.errors import InputError
 from gainsmith.linalg.extended import Wide
-from gainsmith.problem.inputs import MAX_ENTRY
+from gainsmith.problem.inputs import MAX_ENTRY, number
 from gainsmith.problem.system import System, stack_rows
 
 MAX_DELAY_STATES = 2_000
@@ -23,6 +23,13 @@ _TAYLOR_ORDER = 13  # Exact to rounding where the rates' norm is below 1/8.
 
 Flow = Callable[[float, float], tuple[Array, Array]]
 """Maps a part of a sample, from and to, to the step on (x, u) and the cost accrued on the way."""
+
+
+def valid_sample_time(sample_time: Any) -> float | None:
+    """Return a user's sample time, if any, validated."""
+    if sample_time is None:
+        return None
+    return number("sample_time", sample_time, "a positive time", 1e-100, MAX_ENTRY)
 
 
 def timed(
@@ -157,14 +164,23 @@ def _part_of_a_step(joint: Array, begin: float, end: float) -> tuple[Array, Arra
     n, size = joint.shape
     step = np.vstack([joint, np.eye(size)[n:]])
     if end - begin < 1.0:
-        poles = np.linalg.eigvals(joint[:, :n])
-        if (np.abs(poles.imag) <= 1e-9 * np.abs(poles))[poles.real <= 1e-12].any():
+        if not _has_logarithm(joint[:, :n]):
             raise InputError(
                 "the delay is not a whole number of samples, and with a pole at or below 0 the "
                 "plant has no path between samples; give the continuous plant and a sample_time"
             )
-        step = linalg.fractional_matrix_power(step, end - begin).real
+        step = scipy.linalg.fractional_matrix_power(step, end - begin).real
     return step, np.zeros((size, size))
+
+
+def _has_logarithm(A: Array) -> bool:
+    """Return whether no pole is at or below zero, even after a rounding of A's entries."""
+    poles = np.linalg.eigvals(A)
+    if (np.abs(poles.imag) <= 1e-9 * np.abs(poles))[poles.real <= 1e-12].any():
+        return False
+    # Rounding scatters a repeated zero off the axis. This condition number is free of units.
+    inverse, singular = scipy.linalg.lapack.dgesv(A, np.eye(len(A)))[2:]
+    return not singular and np.abs(np.linalg.eigvals(np.abs(inverse) @ np.abs(A))).max() < 1e12
 
 
 def _with_pade(system: System, delays: Array, order: int) -> System:
@@ -180,8 +196,8 @@ def _with_pade(system: System, delays: Array, order: int) -> System:
     gains = ladder[:, 0]
     applied = slots[None, size:].repeat(len(delays), 0)
     rows = []
-    for number, index in enumerate(delayed):
-        own, command = slots[n + order * number :][:order], slots[size + index]
+    for place, index in enumerate(delayed):
+        own, command = slots[n + order * place :][:order], slots[size + index]
         lag = delays[:, index, None]
         time = np.where(lag > 0.0, lag, lag.max())[:, :, None]
         rows.append((ladder @ own + np.outer(gains, command)) / time)

@@ -22,9 +22,10 @@ from gainsmith.io.writing import Place, make_folder, write_text
 from gainsmith.policies.reduce import Controller, sampled
 from gainsmith.problem.cost import Cost
 from gainsmith.problem.ensemble import members
-from gainsmith.problem.inputs import MAX_ENTRY, choice, number
+from gainsmith.problem.inputs import choice
 from gainsmith.problem.plant import Plant
 from gainsmith.problem.regulator import regulator
+from gainsmith.problem.timing import valid_sample_time
 from gainsmith.sampled.simulator import action_limits
 
 _TEST_STEPS = 40
@@ -40,8 +41,7 @@ def to_c(
 ) -> list[Path]:
     """Write the header, the source and the test, and return their paths."""
     name, real = c_source.valid_name(name), choice("precision", precision, ("float", "double"))
-    if sample_time is not None:
-        sample_time = number("sample_time", sample_time, "a positive time", 1e-100, MAX_ENTRY)
+    sample_time = valid_sample_time(sample_time)
     build = _learned if isinstance(result, Learned) else _designed
     texts = c_source.files(build(result, sample_time, real, limits), name, real)  # type: ignore[arg-type]
     place = make_folder(folder)
@@ -93,8 +93,7 @@ def _designed(result: Result, sample_time: float | None, real: str, limits: Any)
         raise InputError(f"the limits exclude the operating point's input, {trim.tolist()}")
     law = Sampled(drift, B, C, D, rounded(_tracking(drift, C), real), setpoint, trim, bounds)
     plant = members(result.plant)[0]
-    measured = plant.states if result.measures_state or plant.C is None else plant.outputs
-    for letter, names in (("y", measured), ("u", plant.inputs)):
+    for letter, names in (("y", plant.measured(result.measures_state)), ("u", plant.inputs)):
         about += [f"{letter}[{index}] is {quoted(x)}" for index, x in enumerate(names or ())]
     vectors = _vectors(law.run, np.abs(D).sum(0) + np.abs(C @ B).sum(0), setpoint, bounds, real)
     derivative = result.pid is not None and result.pid.filter_time is not None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy import linalg
+import scipy
 
 from gainsmith.api.learned import Learned
 from gainsmith.api.outputs.facts import margins_are_quick
@@ -71,7 +71,7 @@ def _step_response(loop: ClosedLoop) -> tuple[Array, Array]:
         interval, step = stride * loop.dt, np.linalg.matrix_power(joint, stride)
         count = max(math.ceil(end / interval), 12)
     else:
-        step = linalg.expm(joint * interval)
+        step = scipy.linalg.expm(joint * interval)
     rows = [np.append(np.zeros(n), np.ones(m))]
     for _ in range(count):
         rows.append(step @ rows[-1])
@@ -84,7 +84,7 @@ def _responses(outputs: Any, inputs: Any, result: Result, loop: ClosedLoop) -> N
         result.measures_state,
         _step_response(loop),
     )
-    named = plant.states if state or plant.C is None else plant.outputs
+    named = plant.measured(state)
     commands = rows @ np.hstack([loop.C, loop.D]).T - 1.0
     for panel, values, names, title in (
         (
