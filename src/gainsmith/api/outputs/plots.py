@@ -5,19 +5,18 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import scipy
 
 from gainsmith.api.learned import Learned
 from gainsmith.api.outputs.facts import margins_are_quick
+from gainsmith.api.outputs.responses import Response, after_load, after_set_point
 from gainsmith.api.result import Result
-from gainsmith.arrays import Array
 from gainsmith.certify.loop import ClosedLoop
 from gainsmith.certify.margins import FRAGILE_PEAK, frequency_grid, rates
 from gainsmith.certify.peaks import largest_gain
 from gainsmith.io.figures import label, marker, panels
 from gainsmith.problem.ensemble import members
 
-_MAX_LINES, _SAMPLES = 7, 400
+_MAX_LINES = 7
 
 
 def plot(result: Result | Learned, figure: Any = None) -> Any:
@@ -34,7 +33,7 @@ def plot(result: Result | Learned, figure: Any = None) -> Any:
             )
         label(panel, "Gains as they were learned", "simulator steps", "gain", xscale="log")
         return figure
-    figure, (outputs, inputs, poles, sensitivity, path, starts) = panels(2, 3, figure)
+    figure, axes = panels(2, 3 if result.pid is None else 4, figure)
     loops, index = result.verdict._loops, 0
     if len(loops) > 1:
         sizes, worst = [row.cost for row in result.per_plant], "dearest"
@@ -45,7 +44,10 @@ def plot(result: Result | Learned, figure: Any = None) -> Any:
         figure.suptitle(
             f"The responses and the sensitivity are those of plant {index}, the {worst}"
         )
-    _responses(outputs, inputs, result, loops[index])
+    if result.pid is not None:
+        _responses(axes[0], axes[1], result, after_set_point(loops[index]), "a unit set point")
+    outputs, inputs, poles, sensitivity, path, starts = axes[-6:]
+    _responses(outputs, inputs, result, after_load(loops[index]), "a unit load on each input")
     _pole_map(poles, result)
     _sensitivity(sensitivity, loops[index])
     _annealing(path, result)
@@ -59,45 +61,16 @@ def _names(given: Sequence[str] | None, letter: str, count: int) -> list[str]:
     return [" " + name.replace("$", r"\$") for name in names[:_MAX_LINES]]
 
 
-def _step_response(loop: ClosedLoop) -> tuple[Array, Array]:
-    """Return times, and (state, disturbance) under a unit load on every input."""
-    n, m = loop.B.shape
-    decay = rates(loop.poles, loop.dt).real.max()
-    end = 6.0 / max(abs(decay), 1e-4 * np.abs(rates(loop.poles, loop.dt)).max(), 1e-12)
-    joint = np.vstack([np.hstack([loop.A, loop.B]), np.eye(m, n + m, n) * bool(loop.dt)])
-    interval, count = end / _SAMPLES, _SAMPLES
-    if loop.dt:
-        stride = math.ceil(interval / loop.dt)
-        interval, step = stride * loop.dt, np.linalg.matrix_power(joint, stride)
-        count = max(math.ceil(end / interval), 12)
-    else:
-        step = scipy.linalg.expm(joint * interval)
-    rows = [np.append(np.zeros(n), np.ones(m))]
-    for _ in range(count):
-        rows.append(step @ rows[-1])
-    return np.linspace(0.0, interval * count, count + 1), np.array(rows)
-
-
-def _responses(outputs: Any, inputs: Any, result: Result, loop: ClosedLoop) -> None:
-    plant, state, (times, rows) = (
-        members(result.plant)[0],
-        result.measures_state,
-        _step_response(loop),
-    )
-    named = plant.measured(state)
-    commands = rows @ np.hstack([loop.C, loop.D]).T - 1.0
-    for panel, values, names, title in (
-        (
-            outputs,
-            rows @ loop.sensed.T,
-            _names(named, "x" if state else "y", len(loop.sensed)),
-            "Measurements",
-        ),
-        (inputs, commands, _names(plant.inputs, "u", len(loop.D)), "Commands"),
+def _responses(outputs: Any, inputs: Any, result: Result, response: Response, cause: str) -> None:
+    plant, state = members(result.plant)[0], result.measures_state
+    for panel, values, named, letter, title in (
+        (outputs, response.measured, plant.measured(state), "x" if state else "y", "Measurements"),
+        (inputs, response.commands, plant.inputs, "u", "Commands"),
     ):
-        for name, line in zip(names, values.T, strict=False):
-            panel.plot(times, line, label=name, drawstyle="steps-post" if loop.dt else "default")
-        label(panel, f"{title} after a unit load on each input", "time", "deviation")
+        style = "steps-post" if result.dt else "default"
+        for name, line in zip(_names(named, letter, values.shape[1]), values.T, strict=False):
+            panel.plot(response.times, line, label=name, drawstyle=style)
+        label(panel, f"{title} after {cause}", "time", "deviation")
 
 
 def _pole_map(panel: Any, result: Result) -> None:
