@@ -92,7 +92,7 @@ def masked(rng, n):
 
 
 def pid(rng, n):
-    plant, shape = sensed(rng, n, 0, pushed=0), {"filter_time": 0.1}
+    plant, shape = sensed(rng, n, 0, pushed=0), {"filter_time": 0.1, "integral_weight": 1.0}
     values, peer = (
         plant | shape | {"dt": 0, "structure": "pid"},
         partial(peers.pid, **plant, **shape),

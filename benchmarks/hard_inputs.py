@@ -15,6 +15,7 @@ import time
 import traceback
 import warnings
 from collections import Counter
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from hard_model import (
@@ -93,6 +94,10 @@ def _examine(problem: Problem, answer: Any) -> str:
         in_either_precision(check_infeasible, problem, str(answer))
         return ""
     check_shape(problem, answer.K)
+    for note in answer.notes:
+        if listed := note.partition("integral_weight is ")[2]:
+            weights = {"integral_weight": [float(x) for x in listed.split(",")]}
+            problem = replace(problem, structure=problem.structure | weights)
     if not problem.period and "delay" in problem.plants[0]:
         check_exact_delay(problem, answer)
     try:

@@ -192,7 +192,10 @@ def true_cost(problem: Problem, system: Any, K: Any) -> tuple[float, float, Any]
     terms = np.abs(P * moment).sum() + np.abs(system.weight[x, x] * moment).sum() / (speed or 1.0)
     # The input may be a sum that cancels to its last digit.
     lost, price = 1e-15 * np.abs(K) @ np.abs(system.y[:, x]), system.weight[system.u, system.u]
-    terms += 1e13 * (lost.T @ np.abs(price) @ lost * np.abs(moment)).sum() / (speed or 1.0)
+    noise = (lost.T @ np.abs(price) @ lost * np.abs(moment)).sum() / (speed or 1.0)
+    terms += 1e13 * noise + 2e11 * (noise * np.abs(P * moment).sum()) ** 0.5
+    if not problem.cost.get("Q", problem.cost.get("Cz")).any():  # The optimum may be zero.
+        terms += 1e-21 * np.abs(P).max() * np.abs(moment).max()
     return float((P * moment).sum() + np.trace(weight[w, w])), float(terms), P
 
 

@@ -140,7 +140,8 @@ def check_input_error(problem: Problem, message: str) -> None:
         return require(message.startswith("B"), "the wrong argument is blamed")
     if "no path between samples" in message:
         poles = np.concatenate([np.linalg.eigvals(plant["A"]) for plant in plants])
-        scattered = np.prod(np.sort(np.abs(poles))[:3].clip(max=1.0)) < 1e-12  # A repeated zero.
+        # Rounding scatters a repeated zero.
+        scattered = any(np.linalg.cond(linalg.matrix_balance(x["A"])[0]) > 1e11 for x in plants)
         low = (np.abs(np.angle(poles - 1e-9)) > 3.14).any()
         return require(low or scattered, "no pole is that low")
     require("overflows" in message, "the input is well formed")

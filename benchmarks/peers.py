@@ -39,7 +39,7 @@ def masked(A, B, mask, start):
     return {"K": K, "cost": cost, "loops": [(A, B, K, 0)]}
 
 
-def pid(A, B, C, filter_time):
+def pid(A, B, C, filter_time, integral_weight):
     """Tune a loop for each input. The states are the plant's, the integrals and the filters."""
     import recipes
 
@@ -48,7 +48,8 @@ def pid(A, B, C, filter_time):
     slopes, own = (C @ x - filters) / filter_time, x.T @ x + integrals.T @ integrals
     A, B, C = np.vstack([A @ x, C @ x, slopes]), x.T @ B, np.vstack([C @ x, integrals, slopes])
     mask = np.tile(np.eye(m, dtype=bool), 3)
-    cost, K = recipes.output_feedback(A, B, C, False, (own, np.eye(m), own), mask)
+    Q = x.T @ x + integral_weight * integrals.T @ integrals
+    cost, K = recipes.output_feedback(A, B, C, False, (Q, np.eye(m), own), mask)
     return {"K": K, "cost": cost, "loops": [(A, B, K @ C, 0)]}
 
 

@@ -20,8 +20,9 @@ from gainsmith.linalg.definite import weakest_direction
 from gainsmith.optim.protocols import Point
 from gainsmith.optim.schedule import shift_of
 from gainsmith.optim.sharing import in_order
+from gainsmith.policies.pid_defaults import integral_weights_for
 from gainsmith.policies.reduce import Reduced, reduce, require_finite_norm
-from gainsmith.policies.structures import StateFeedback, Structure
+from gainsmith.policies.structures import PID, StateFeedback, Structure
 from gainsmith.problem.ensemble import Ensemble, members
 from gainsmith.problem.inputs import MAX_ENTRY, choice, number, real_array, shaped
 from gainsmith.problem.plant import Plant
@@ -105,7 +106,9 @@ def pose(
         require_searchable(least_free(plants[0], structure), len(plants) * worst)
     system = system_of(plants, cost, measures_state)
     shift = shift_of(discount)
-    reduced = reduce(timed(system, delays, sample_time, shift, pade_order), structure)
+    unweighted = isinstance(structure, PID) and structure.integral_weight is None
+    usual = integral_weights_for(system, delays.max()) if unweighted else None
+    reduced = reduce(timed(system, delays, sample_time, shift, pade_order), structure, usual)
     shift *= sample_time or 1.0
     limit = -margin * (reduced.system.dt or 1.0) if margin else shift
     pade_order *= bool(reduced.system.continuous and delays.any())

@@ -1,6 +1,5 @@
 """Every linear structure as a static gain on an augmented plant."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ from gainsmith.arrays import Array
 from gainsmith.errors import InputError
 from gainsmith.policies.entries import Entries, entries_of
 from gainsmith.policies.pairing import pairings
+from gainsmith.policies.pid_defaults import filter_time_for
 from gainsmith.policies.structures import PID, FixedOrder, StateFeedback, Structure
 from gainsmith.problem.inputs import MAX_ENTRY, choice, count, number, real_array
 from gainsmith.problem.system import System, stack_rows
@@ -80,13 +80,16 @@ class Reduced:
         return Controller(flow[:, :order], flow[:, order:], law[:m, :order], law[:m, order:], dt)
 
 
-def reduce(system: System, structure: Structure) -> Reduced:
-    """Augment a system with the states and signals that a structure adds."""
+def reduce(system: System, structure: Structure, usual_weights: Array | None = None) -> Reduced:
+    """Augment a system with the states and signals that a structure adds.
+
+    `usual_weights` has one for each output's integral, for a PID controller that states none.
+    """
     _, m, p = system.sizes
     letter = "x" if isinstance(structure, StateFeedback) else "y"
     names = system.outputs or tuple(f"{letter}{index}" for index in range(p))
     if isinstance(structure, PID):
-        return _pid(system, structure, names)
+        return _pid(system, structure, names, usual_weights)
     integrated, order = _indices(structure.integral, p), _order(structure)
     own = [f"integral of {names[i]}" for i in integrated] + [f"xc{i}" for i in range(order)]
     slots, rates = np.eye(len(own) + p), np.zeros((len(own), len(own) + p))
@@ -120,7 +123,7 @@ def _terms(pid: PID) -> str:
     return choice("terms", pid.terms, ("P", "PI", "PD", "PID"))
 
 
-def _pid(system: System, pid: PID, names: tuple[str, ...]) -> Reduced:
+def _pid(system: System, pid: PID, names: tuple[str, ...], usual_weights: Array | None) -> Reduced:
     _, m, p = system.sizes
     terms, masks = _terms(pid), pairings(pid.pairing, system)
     used = np.flatnonzero(masks[0].any(axis=0)).tolist()
@@ -131,7 +134,7 @@ def _pid(system: System, pid: PID, names: tuple[str, ...]) -> Reduced:
     integrals, filters, y = np.split(slots, [len(integrated), len(own)])
     filter_time, slopes = None, filters
     if filtered:
-        filter_time = _filter_time(system) if pid.filter_time is None else pid.filter_time
+        filter_time = filter_time_for(system) if pid.filter_time is None else pid.filter_time
         least = 0.0 if system.dt else 1.0 / MAX_ENTRY
         filter_time = number("filter_time", filter_time, "a positive time", least, MAX_ENTRY)
         slopes = (y[filtered] - filters) / (filter_time + system.dt)  # Backward Euler if sampled.
@@ -139,26 +142,18 @@ def _pid(system: System, pid: PID, names: tuple[str, ...]) -> Reduced:
     blocks = {"P": y, "I": integrals, "D": slopes}
     signals = [y if term == "P" else spread @ blocks[term] for term in terms]
     memory = _Memory(np.vstack([y[integrated], slopes]), np.vstack(signals))
-    system = _augmented(system, memory, own, len(integrated), pid.integral_weight)
+    weights = 1.0 if pid.integral_weight is None else pid.integral_weight
+    if usual_weights is not None and integrated:
+        weights = usual_weights[integrated]
+        note = f"by default, integral_weight is {', '.join(f'{x:g}' for x in weights)}"
+        system = replace(system, notes=(*system.notes, note))
+    system = _augmented(system, memory, own, len(integrated), weights)
     shape = m, p * len(terms)
     choices = [entries_of(shape, np.tile(mask, len(terms)), None, pid.bounds) for mask in masks]
     parts = {"P": "Kp y", "I": "Ki integral(y)", "D": "Kd dy/dt"}
     law = f"u = -({' + '.join(parts[term] for term in terms)})"
     labels = tuple(f"K{term.lower()} {name}" for term in terms for name in names)
     return Reduced(system, choices, law, labels, memory, filter_time)
-
-
-def _filter_time(system: System) -> float:
-    """Return a tenth of the geometric mean of the plant's time constants."""
-    n, step = system.plant_order, system.dt or 1.0
-    A = system.A[0, :n, :n]
-    poles = np.linalg.eigvals(A).astype(complex)
-    rates = np.abs(np.log(poles[np.abs(poles) > 1e-3]) if system.dt else poles)
-    # Rounding scatters integrators about zero, by more where A's entries cancel.
-    uncancelled = np.abs(np.linalg.eigvals(np.abs(A - np.eye(n) * bool(system.dt)))).max()
-    least = 1e-5 * max(rates.max(initial=0.0), uncancelled) + 1e-12 * bool(system.dt)
-    rates = rates[rates > least] / step
-    return 0.1 / math.exp(np.log(rates).mean()) if len(rates) else system.dt or 0.1
 
 
 def _indices(integral: Any, p: int) -> list[int]:

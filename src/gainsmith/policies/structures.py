@@ -53,7 +53,8 @@ class PID:
     filter_time
         The time constant of the derivative's filter. By default a tenth of the plant's own.
     integral_weight
-        The cost's weight on the square of each integral: one for all, or one for each.
+        The cost's weight on the square of each integral: one for all, or one for each. By default
+        the output's weight over the square of the plant's lags and delay; a note gives it.
     bounds
         `(lower, upper)`: scalars, or matrices shaped like K, which is `[Kp Ki Kd]`.
     """
@@ -61,7 +62,7 @@ class PID:
     terms: str = "PID"
     pairing: str | Sequence[int] = "diagonal"
     filter_time: float | None = None
-    integral_weight: ArrayLike = 1.0
+    integral_weight: ArrayLike | None = None
     bounds: Bounds | None = None
 
 
