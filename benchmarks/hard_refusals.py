@@ -140,9 +140,9 @@ def check_input_error(problem: Problem, message: str) -> None:
         return require(message.startswith("B"), "the wrong argument is blamed")
     if "no path between samples" in message:
         poles = np.concatenate([np.linalg.eigvals(plant["A"]) for plant in plants])
-        # Rounding scatters a repeated zero.
-        scattered = any(np.linalg.cond(linalg.matrix_balance(x["A"])[0]) > 1e11 for x in plants)
-        low = (np.abs(np.angle(poles - 1e-9)) > 3.14).any()
+        # Rounding scatters a repeated zero, and swamps the logarithm of a nearly singular A.
+        scattered = any(np.linalg.cond(linalg.matrix_balance(x["A"])[0]) > 1e6 for x in plants)
+        low = (np.abs(np.angle(poles - 1e-9)) > 3.1).any()
         return require(low or scattered, "no pole is that low")
     require("overflows" in message, "the input is well formed")
     growth = max(np.linalg.eigvals(plant["A"]).real.max() for plant in plants)

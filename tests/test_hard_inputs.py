@@ -167,12 +167,22 @@ def test_an_answer_that_hangs_on_the_rounding_of_computed_data_is_refused(seed):
         generate(seed).design()
 
 
-def test_a_repeated_pole_at_zero_has_no_path_between_samples_however_it_is_rounded():
+@pytest.mark.parametrize("pole", [0, -0.8])
+def test_a_repeated_low_pole_has_no_path_between_samples_however_it_is_rounded(pole):
     for angle in np.linspace(0.1, 1.5, 20):
         turn = linalg.expm([[0, angle], [-angle, 0]])
-        plant = gs.Plant(turn @ [[0, 1], [0, 0]] @ turn.T, [0, 1], dt=1, delay=0.5)
+        plant = gs.Plant(turn @ [[pole, 1], [0, pole]] @ turn.T, [0, 1], dt=1, delay=0.5)
         with pytest.raises(gs.InputError, match="no path between samples"):
             gs.design(plant, UNIT)
+
+
+def test_a_part_of_a_samples_delay_and_the_margins_are_the_same_in_any_units():
+    A, B, x = np.array([[0.9, 0.2], [-0.3, 1.1]]), np.array([[0.1], [1.0]]), np.array([1e20, 1e-20])
+    plain = gs.design(gs.Plant(A, B, dt=1, delay=0.3), UNIT)
+    plant = gs.Plant(A * x[:, None] / x, B * x[:, None], dt=1, delay=0.3)
+    scaled = gs.design(plant, gs.Cost(x**-2, 1, initial=x**2))
+    assert error(scaled.K * x, plain.K) < 1e-7
+    assert scaled.margins.disk == pytest.approx(plain.margins.disk)
 
 
 @pytest.mark.parametrize("seed", [318409, 322664])

@@ -10,6 +10,7 @@ import scipy
 from gainsmith.arrays import EPS, Array, ComplexArray
 from gainsmith.certify.delay import pade, true_poles_beyond
 from gainsmith.errors import InputError
+from gainsmith.linalg.balance import evened
 from gainsmith.linalg.jit import entry
 from gainsmith.policies.reduce import Controller
 from gainsmith.problem.cost import Cost
@@ -44,7 +45,7 @@ class ClosedLoop:
 
     @cached_property
     def _schur(self) -> tuple[ComplexArray, ComplexArray, ComplexArray]:
-        balanced, (scale, _) = scipy.linalg.matrix_balance(self.A, permute=False, separate=True)
+        balanced, scale = evened(self.A)
         T, Z = scipy.linalg.schur(balanced, check_finite=False)
         T, Z = scipy.linalg.rsf2csf(T, Z, check_finite=False)
         B, C = Z.conj().T @ (self.B / scale[:, None]), self.C * scale @ Z

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from gainsmith.arrays import Array
 from gainsmith.linalg.jit import entry, kernel, reduction
@@ -127,6 +128,13 @@ def rescale(out: Array, source: Array, rows: Array, columns: Array) -> None:
         factor = rows[i]
         for j in range(out.shape[1]):
             out[i, j] = factor * source[i, j] * columns[j]
+
+
+def evened(A: Array) -> tuple[Array, Array]:
+    """Return A for the state `x / unit`, in which its rows and columns are alike; and that unit."""
+    # SciPy's own wrapper casts the units to integers, and warns of those past 2^63.
+    balanced, _, _, unit, _ = scipy.linalg.lapack.dgebal(A, scale=1, permute=0)
+    return balanced, unit
 
 
 def is_lost(P: Array, scale: Array, precision: float = 1e-22) -> bool:

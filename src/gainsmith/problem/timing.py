@@ -1,28 +1,20 @@
 """Input delays and zero-order-hold sampling, as further states."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import scipy
 
 from gainsmith.arrays import Array
 from gainsmith.errors import InputError
-from gainsmith.linalg.extended import Wide
+from gainsmith.problem.hold import held, part_of_a_push
 from gainsmith.problem.inputs import MAX_ENTRY, number
 from gainsmith.problem.system import System, stack_rows
 
 MAX_DELAY_STATES = 2_000
 _WHOLE = 1e-6  # A delay this close to a whole number of samples is one.
-_MAX_CANCELLATION = 30.0
-_TAYLOR_ORDER = 13  # Exact to rounding where the rates' norm is below 1/8.
-
-Flow = Callable[[float, float], tuple[Array, Array]]
-"""Maps a part of a sample, from and to, to the step on (x, u) and the cost accrued on the way."""
 
 
 def valid_sample_time(sample_time: Any) -> float | None:
@@ -57,14 +49,13 @@ def timed(
     slots = np.eye(size + m)
     lagged = np.vstack([slots[size:], slots[n:size]]).reshape(depth + 1, m, size + m)
     steps, costs = [], []
-    for index, lags in enumerate(samples):
-        joint = np.hstack([system.A[index], system.B[index]])
-        flow = partial(_part_of_a_step, joint)
-        if sample_time is not None:
-            flow = partial(_held, joint, system.weight[index], sample_time, shift)
-        step, cost = _one_sample(flow, lags, lagged, slots[:n])
-        steps.append(step)
-        costs.append(cost)
+    for A, B, weight, lags in zip(system.A, system.B, system.weight, samples, strict=True):
+        if sample_time is None:
+            steps.append(_delayed_step(A, B, lags, lagged))
+        else:
+            step, cost = _held_sample(np.hstack([A, B]), weight, sample_time, shift, lags, lagged)
+            steps.append(step)
+            costs.append(cost)
     applied = lagged[np.ceil(samples).astype(int), np.arange(m)]
     names = [f"input {i} of {lag} samples ago" for lag in range(1, depth + 1) for i in range(m)]
     dynamics = stack_rows(np.array(steps), lagged[:depth].reshape(depth * m, size + m))
@@ -97,90 +88,27 @@ def _same_kicks(n: int, size: int, p: int) -> Array:
     return np.eye(size + p)[:, [*range(n), *range(size, size + p)]]
 
 
-def _one_sample(flow: Flow, lags: Array, lagged: Array, x: Array) -> tuple[Array, Array]:
+def _delayed_step(A: Array, B: Array, lags: Array, lagged: Array) -> Array:
+    """Return a discrete plant's next state. Two samples of an input may share its column of B."""
+    inputs, late = np.arange(len(lags)), np.zeros(B.shape)
+    for index in np.flatnonzero(lags % 1.0):
+        late[:, index] = part_of_a_push(A, B[:, index], 1.0 - lags[index] % 1.0)
+    older, newer = (lagged[age(lags).astype(int), inputs] for age in (np.ceil, np.floor))
+    return A @ np.eye(len(A), older.shape[1]) + (B - late) @ older + late @ newer
+
+
+def _held_sample(
+    joint: Array, weight: Array, period: float, shift: float, lags: Array, lagged: Array
+) -> tuple[Array, Array]:
     """Follow x through a sample, in which each input switches at the fraction of its delay."""
-    cost = np.zeros((x.shape[1], x.shape[1]))
-    edges = sorted({0.0, 1.0, *(lags % 1.0)})
-    motion, n = x, len(x)
-    for begin, end in pairwise(edges):
+    n, size = len(joint), lagged.shape[2]
+    motion, cost = np.eye(n, size), np.zeros((size, size))
+    for begin, end in pairwise(sorted({0.0, 1.0, *(lags % 1.0)})):
         acting = lagged[np.ceil(lags - 0.5 * (begin + end)).astype(int), np.arange(len(lags))]
         both = np.vstack([motion, acting])
-        step, accrued = flow(begin, end)
+        step, accrued = held(joint, weight, period, shift, begin, end)
         motion, cost = step[:n] @ both, cost + both.T @ accrued @ both
     return motion, cost
-
-
-def _held(
-    joint: Array, weight: Array, sample_time: float, shift: float, begin: float, end: float
-) -> tuple[Array, Array]:
-    """Return the step on (x, u) under a held input, and the cost accrued on the way."""
-    n, size = joint.shape
-    rates, span = np.vstack([joint, np.zeros((size - n, size))]), (end - begin) * sample_time
-    with np.errstate(all="ignore"):
-        step, cost, cancellation = _integrated(rates, weight, span, shift, False)
-        if cancellation > _MAX_CANCELLATION:
-            step, cost, _ = _integrated(rates, weight, span, shift, True)
-    if not np.abs(cost).max() + np.abs(step).max() < MAX_ENTRY:
-        raise InputError(f"the plant overflows within one sample_time of {sample_time:g}")
-    return step, math.exp(-2.0 * shift * begin * sample_time) * 0.5 * (cost + cost.T)
-
-
-def _integrated(
-    rates: Array, weight: Array, span: float, shift: float, wide: bool
-) -> tuple[Array, Array, float]:
-    """Return the step, its cost, and how far the step's products cancel, as in a non-normal plant.
-
-    Taylor series cover a short time, which is then doubled. Sums and products round alike in any
-    units, and keeping the step less the identity saves slow modes from many doublings.
-    """
-    identity, speed = np.eye(len(rates)), float(np.linalg.norm(rates, 1)) + shift
-    # Over a far shorter time, only the series' first term needs extended precision.
-    doublings = max(0, math.frexp(8.0 * speed * span)[1]) + 30 * wide
-    short = math.ldexp(span, -doublings)
-    first, shifted = short * rates, short * (rates - shift * identity)
-    move: Any = 0.0 * first
-    cost: Any = move
-    for order in range(_TAYLOR_ORDER, 1, -1):
-        half = (weight + cost) @ shifted
-        move, cost = first @ (first + move) / order, (half + half.T) / order
-
-    def times(factor: float, matrix: Any) -> Any:
-        return Wide.of(factor * identity) @ matrix if wide else factor * matrix
-
-    move, cost, cancellation = times(short, rates) + move, times(short, weight) + short * cost, 0.0
-    for _ in range(doublings):
-        step = move + identity
-        cost = cost + times(math.exp(-2.0 * shift * short), step.T @ cost @ step)
-        move, short = move + move + move @ move, 2.0 * short
-        if not wide:
-            cycles = step * step.T
-            cancellation = max(cancellation, abs(cycles).sum() / (abs(cycles.sum()) + len(step)))
-    step = move + identity
-    return (step.high, cost.high, 0.0) if wide else (step, cost, cancellation)
-
-
-def _part_of_a_step(joint: Array, begin: float, end: float) -> tuple[Array, Array]:
-    """Take a discrete plant to be a continuous one under a held input, and step it part way."""
-    n, size = joint.shape
-    step = np.vstack([joint, np.eye(size)[n:]])
-    if end - begin < 1.0:
-        if not _has_logarithm(joint[:, :n]):
-            raise InputError(
-                "the delay is not a whole number of samples, and with a pole at or below 0 the "
-                "plant has no path between samples; give the continuous plant and a sample_time"
-            )
-        step = scipy.linalg.fractional_matrix_power(step, end - begin).real
-    return step, np.zeros((size, size))
-
-
-def _has_logarithm(A: Array) -> bool:
-    """Return whether no pole is at or below zero, even after a rounding of A's entries."""
-    poles = np.linalg.eigvals(A)
-    if (np.abs(poles.imag) <= 1e-9 * np.abs(poles))[poles.real <= 1e-12].any():
-        return False
-    # Rounding scatters a repeated zero off the axis. This condition number is free of units.
-    inverse, singular = scipy.linalg.lapack.dgesv(A, np.eye(len(A)))[2:]
-    return not singular and np.abs(np.linalg.eigvals(np.abs(inverse) @ np.abs(A))).max() < 1e12
 
 
 def _with_pade(system: System, delays: Array, order: int) -> System:

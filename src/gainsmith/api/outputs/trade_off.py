@@ -9,6 +9,7 @@ import scipy
 from gainsmith.api.outputs.cases import Case
 from gainsmith.api.result import Result
 from gainsmith.io.figures import label, marker, panels
+from gainsmith.linalg.balance import evened
 from gainsmith.problem.ensemble import members
 
 _MAX_GROUPS = 12
@@ -21,7 +22,7 @@ def error_and_effort(result: Result) -> dict[str, float]:
     sums = []
     for plant, loop in zip(members(result.plant), result.verdict._loops, strict=True):
         # Gains of very different sizes would otherwise make the equation look singular.
-        A, (scale, _) = scipy.linalg.matrix_balance(loop.A, permute=False, separate=True)
+        A, scale = evened(loop.A)
         B, outputs = loop.B / scale[:, None], np.eye(len(plant.A), len(A))
         if loop.dt:
             moment = scipy.linalg.solve_discrete_lyapunov(A, B @ B.T / loop.dt, method="bilinear")
