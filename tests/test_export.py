@@ -147,14 +147,16 @@ def test_a_gain_that_rounding_ruins_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize("dt", [0, 0.1])
-def test_a_step_in_the_set_point_gives_no_derivative_kick(tmp_path, dt):
+@pytest.mark.parametrize("running", [False, True])
+def test_a_step_in_the_set_point_gives_no_derivative_kick(tmp_path, dt, running):
     plant = gs.Plant(-0.2, 1, 1, dt=0, delay=0.5)
     result = gs.design(plant, gs.Cost(1, 0.1), gs.PID(), sample_time=dt or None)
     law = Compiled(result, tmp_path, sample_time=0.1)
     Kp, Ki, Kd = (x.item() for x in result.pid[:3])
     assert Kd / result.pid.filter_time > 0.1 * Kp
-    law.memory[0] = 3.0
-    assert law([3.0]) == 0.0
+    if running:
+        law.memory[0] = 3.0
+        assert law([3.0]) == 0.0
     law.memory[0] = 5.0
     waited = 0.1 * (np.arange(5) + 0.5 * (not dt))  # Tustin's integral starts with half a step.
     np.testing.assert_allclose([law([3.0])[0] for _ in waited], 2.0 * (Kp + Ki * waited), rtol=1e-9)

@@ -16,9 +16,11 @@ _OUTPUT = """\
 """
 _FROM_STATES = "        for (int k = 0; k < @NAME_NX; ++k) sum += C[i][k] * state->x[k];\n"
 _FOLLOW = """\
-    /* The derivative's filter moves with the set point, so that it sees only the measurement. */
+    /* The derivative's filter moves with the set point, so that it sees only the measurement.
+     * It starts at rest, or at the first measurement if the set point is no longer the design's. */
     for (int j = 0; j < @NAME_NY; ++j) {
-        real moved = state->started ? state->followed[j] - state->setpoint[j] : 0;
+        real first = state->setpoint[j] == SETPOINT[j] ? 0 : error[j];
+        real moved = state->started ? state->followed[j] - state->setpoint[j] : first;
         for (int k = 0; k < @NAME_NX; ++k) state->x[k] += SETTLED[k][j] * moved;
         state->followed[j] = state->setpoint[j];
     }
