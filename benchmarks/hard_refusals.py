@@ -65,7 +65,7 @@ def _balancing_columns(size: Any) -> Any:
 def check_infeasible(problem: Problem, message: str, number: Any) -> None:
     where = re.match(r"in plant (\d+)", message)
     filter_time = problem.structure.get("filter_time", 1.0)
-    if own := re.search(r"eigenvalue (\S+), in state \d+ \(filtered", message):  # It was chosen.
+    if own := re.search(r"eigenvalue (\S+), in states? \d+ \(filtered", message):  # It was chosen.
         pole = float(own[1])
         chosen = problem.period * pole / (1.0 - pole) if problem.period else -1.0 / pole
         filter_time = problem.structure.get("filter_time", chosen)

@@ -55,9 +55,26 @@ def test_fast_sampling_nears_continuous_time(structure):
 
 
 @pytest.mark.parametrize("sample_time", [None, 0.3])
-def test_the_default_filter_ignores_the_delay(sample_time):
-    result = gs.design(gs.Plant(-0.2, 1, dt=0, delay=1), UNIT, gs.PID(), sample_time=sample_time)
-    assert result.pid.filter_time == pytest.approx(0.5)
+@pytest.mark.parametrize(
+    ("poles", "delay", "expected"),
+    [
+        ([-0.2], 0, 0.5),
+        ([-0.2], 1, 0.1),
+        ([0], 6, 0.6),
+        ([0, -0.5], 0, 0.2),
+        ([-0.1, -0.5], 1, 0.3),
+    ],
+)
+def test_the_default_filter_follows_the_delay_and_the_lesser_lags(
+    sample_time, poles, delay, expected
+):
+    plant = gs.Plant(np.diag(poles), np.ones(len(poles)), np.ones(len(poles)), dt=0, delay=delay)
+    result = gs.design(plant, UNIT, gs.PID(), sample_time=sample_time, starts=1)
+    assert result.pid.filter_time == pytest.approx(expected)
+    if sample_time is None:
+        assert gs.check(plant, result.K, gs.PID()).margins.disk == pytest.approx(
+            result.margins.disk
+        )
 
 
 def test_sampling_a_stiff_plant():

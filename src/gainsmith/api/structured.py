@@ -107,7 +107,7 @@ def pose(
     system = system_of(plants, cost, measures_state)
     shift = shift_of(discount)
     unweighted = isinstance(structure, PID) and structure.integral_weight is None
-    usual = integral_weights_for(system, delays.max()) if unweighted else None
+    usual = integral_weights_for(system) if unweighted else None
     reduced = reduce(timed(system, delays, sample_time, shift, pade_order), structure, usual)
     shift *= sample_time or 1.0
     limit = -margin * (reduced.system.dt or 1.0) if margin else shift

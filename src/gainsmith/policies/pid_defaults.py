@@ -10,19 +10,22 @@ from gainsmith.problem.system import System
 
 
 def filter_time_for(system: System) -> float:
-    """Return a tenth of the geometric mean of the plant's time constants."""
-    lags = _time_constants(system)
-    return 0.1 * math.exp(np.log(lags).mean()) if len(lags) else system.dt or 0.1
+    """Return a tenth of what a derivative makes up for: the delay, and a typical lesser lag."""
+    lags, integrates = _time_constants(system)
+    if not integrates and (len(lags) > 1 or system.delay):
+        lags = lags[:-1]
+    typical = math.exp(np.log(lags).mean()) if len(lags) else 0.0
+    return 0.1 * (typical + system.delay) or system.dt or 0.1
 
 
-def integral_weights_for(system: System, delay: float) -> Array:
+def integral_weights_for(system: System) -> Array:
     """Return each output's weight over the square of the sum of the plant's lags and its delay.
 
     A fixed weight would be reckless on a process that takes minutes, and idle on a fast one. The
     weights have two digits, so that a note can state them exactly.
     """
     n = system.plant_order
-    span = _time_constants(system).sum() + delay or system.dt or 1.0
+    span = _time_constants(system)[0].sum() + system.delay or system.dt or 1.0
     Q = system.weight[0, :n, :n]
     unit = np.sqrt(np.abs(Q.diagonal()))
     unit[unit == 0.0] = np.inf
@@ -34,8 +37,8 @@ def integral_weights_for(system: System, delay: float) -> Array:
     return np.array([float(f"{x:.2g}") for x in weights.clip(1.0 / MAX_ENTRY, MAX_ENTRY)])
 
 
-def _time_constants(system: System) -> Array:
-    """Return those of the first plant's modes, less any integrators."""
+def _time_constants(system: System) -> tuple[Array, bool]:
+    """Return the first plant's finite time constants, rising, and whether it has others."""
     n, step = system.plant_order, system.dt or 1.0
     A = system.A[0, :n, :n]
     poles = np.linalg.eigvals(A).astype(complex)
@@ -43,4 +46,4 @@ def _time_constants(system: System) -> Array:
     # Rounding scatters integrators about zero, by more where A's entries cancel.
     uncancelled = np.abs(np.linalg.eigvals(np.abs(A - np.eye(n) * bool(system.dt)))).max()
     least = 1e-5 * max(rates.max(initial=0.0), uncancelled) + 1e-12 * bool(system.dt)
-    return step / rates[rates > least]
+    return np.sort(step / rates[rates > least]), bool((rates <= least).any())

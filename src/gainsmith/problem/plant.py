@@ -1,6 +1,6 @@
 """The linear plant."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -175,3 +175,8 @@ class Stack(Plant):
     def describe(self) -> str:
         """Return the stack's size and time base in words."""
         return f"{self.count:,} plants of {super().describe()}"
+
+
+def longest_delay(plants: Iterable[Plant]) -> float:
+    """Return the longest delay of any input of any plant."""
+    return max((float(x.delay.max()) for x in plants if x.delay is not None), default=0.0)

@@ -10,7 +10,7 @@ from gainsmith.arrays import Array
 from gainsmith.errors import InputError
 from gainsmith.problem.cost import H2, Cost, square
 from gainsmith.problem.inputs import shaped
-from gainsmith.problem.plant import Plant
+from gainsmith.problem.plant import Plant, longest_delay
 from gainsmith.problem.regulator import Regulator, frozen
 
 
@@ -30,6 +30,8 @@ class System:
         `Dzu' Dzw Dyw'` and the squared norm of Dzw: what w costs in the step when it acts.
     plant_order
         How many of the states, from the first, are the plant's own.
+    delay
+        The longest that the plants were given with, whether or not states stand for it yet.
     """
 
     A: Array
@@ -45,6 +47,7 @@ class System:
     states: tuple[str, ...] | None
     inputs: tuple[str, ...] | None
     outputs: tuple[str, ...] | None
+    delay: float
     notes: tuple[str, ...] = ()
     weight_unit: float = 1.0
     """What a weight of 1 on a further state comes to in one step, once the cost is sampled."""
@@ -162,6 +165,7 @@ def system_of(plants: Sequence[Plant], cost: Cost | H2, measure_state: bool) -> 
         first.states,
         first.inputs,
         first.measured(measure_state),
+        longest_delay(plants),
     )
 
 
