@@ -194,9 +194,55 @@ def test_several_files_get_one_controller(tmp_path, capsys, monkeypatch):
     np.testing.assert_allclose(printed["K"], gs.design(gs.Ensemble(plants), gs.Cost(1, 2)).K)
     assert printed["columns"] == ["angle", "rate"]
     assert main(["check", "r.json", "a.mat", "b.mat"]) == 0
-    assert re.search(r"slowest oscillation.*b\.mat.*a\.mat", capsys.readouterr().out, re.DOTALL)
+    assert re.search(r"Least damping.*b\.mat.*a\.mat", capsys.readouterr().out, re.DOTALL)
     savemat("c.mat", {"A": np.eye(2), "B": [0, 1], "Ts": 0, "R": 3})
     savemat("d.mat", {"fc": np.array([(np.eye(2), np.ones(2))] * 2, [("A", "O"), ("B", "O")])})
     for files, cause in ((["a.mat", "c.mat"], "R differs"), (["d.mat"], "cat(3, fc.A)")):
         assert main(["design", *files, "--Q", "1"]) == 2
         assert cause in capsys.readouterr().err
+
+
+@pytest.fixture
+def flight(tmp_path, monkeypatch):
+    """Write a plant with two inputs and named signals, and return it with a delay on each."""
+    monkeypatch.chdir(tmp_path)
+    A, names = [[0, 1], [4, 0]], ["roll", "rate"]
+    savemat("p.mat", {"A": A, "B": np.eye(2), "Ts": 0, "StateName": np.array(names, object)})
+    return gs.Plant(A, np.eye(2), dt=0, states=names, delay=[0.1, 0.25])
+
+
+def test_a_check_on_the_same_file_keeps_the_designs_delay(flight, capsys):
+    def run(line):
+        main([*line.split(), "--json"])
+        printed = capsys.readouterr()
+        return json.loads(printed.out)["margins"]["disk"], printed.err
+
+    designed, _ = run("design p.mat --Q 1 --R 1 --delay 0.1,0.25 --integral roll -o r.json")
+    expected = gs.design(flight, gs.Cost(1, 1), gs.StateFeedback(integral=[0]))
+    assert designed == pytest.approx(expected.margins.disk)
+    checked, note = run("check r.json p.mat")
+    assert checked == pytest.approx(designed)
+    assert "gets the design's" in note
+    prompt = gs.check(gs.Plant(flight.A, flight.B, dt=0), expected).margins.disk
+    assert run("check r.json p.mat --delay 0")[0] == pytest.approx(prompt)
+    assert prompt > 1.01 * designed
+
+
+def test_export_takes_negative_limits_and_ignores_no_option(flight, capsys):
+    gs.design(flight, gs.Cost(1, 1), starts=1).save("r.json")
+    options = "--sample-time", "0.01", "--lowest", "-0.25,-0.5"
+    assert main(["export", "r.json", "--c", "c", *options]) == 0
+    assert "LOWEST[2] = {-0.25f, -0.5f}" in Path("c.c").read_text()
+    assert main(["export", "r.json", "--mat", "r.mat", *options]) == 2
+    assert "are for --c" in capsys.readouterr().err
+
+
+def test_python_reads_a_plants_file(flight):
+    plant = gs.load_plant("p.mat", delay=[0.1, 0.25])
+    np.testing.assert_equal(vars(plant), vars(flight))
+    with pytest.raises(gs.InputError, match=r"gs\.load_plant"):
+        gs.load("p.mat")
+    with pytest.raises(gs.InputError, match="did you mean 'delay'"):
+        gs.load_plant("p.mat", dealy=1)
+    with pytest.raises(gs.InputError, match="expected one of 'roll', 'rate'"):
+        gs.design(plant, gs.Cost(1, 1), gs.StateFeedback(integral="yaw"))

@@ -8,7 +8,7 @@ import control
 import numpy as np
 import pytest
 from hypothesis import given, settings
-from scipy import optimize
+from scipy import linalg, optimize
 from support import random_problem, seeds
 
 import gainsmith as gs
@@ -180,5 +180,11 @@ def test_the_damping_of_a_delayed_loop_does_not_depend_on_how_the_delay_is_model
     found = []
     for period in (None, 0.02):
         summary = gs.design(plant, gs.Cost(1, 1), gs.PID("PI"), sample_time=period).summary()
-        found.append(float(re.search(r"Damping +(\S+)", summary)[1]))
+        found.append(float(re.search(r"Least damping +([^,]+)", summary)[1]))
     assert found[0] == pytest.approx(found[1], rel=0.05)
+
+
+def test_a_short_delay_does_not_hide_a_fast_mode_that_rings():
+    A = linalg.block_diag([[0, 1], [-0.1, -0.4]], [[-1.5, 22], [-22, -1.5]])
+    r = gs.design(gs.Plant(A, [0, 1, 0, 0.01], dt=0, delay=0.03), gs.Cost(1, 1), starts=1)
+    assert "Least damping     0.068, at a frequency of 22.05" in r.summary()

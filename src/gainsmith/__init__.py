@@ -10,7 +10,7 @@ _EXPORTS = {
     "api.design": ("design",),
     "api.assessment": ("Assessment",),
     "api.check": ("check", "Verdict"),
-    "api.load": ("load",),
+    "api.load": ("load", "load_plant"),
     "certify.margins": ("LoopMargins", "Margins", "Mode"),
     "problem.linearize": ("linearize",),
     "api.stack_result": ("StackResult", "Status"),
@@ -62,6 +62,7 @@ if TYPE_CHECKING:
     from gainsmith.api.learned import Learned as Learned
     from gainsmith.api.learned import Update as Update
     from gainsmith.api.load import load as load
+    from gainsmith.api.load import load_plant as load_plant
     from gainsmith.api.lqr import dlqr as dlqr
     from gainsmith.api.lqr import lqr as lqr
     from gainsmith.api.outputs.cases import Case as Case

@@ -124,6 +124,7 @@ class StructuredDetails:
         Kp, Ki, Kd = (blocks.get(term, 0.0 * blocks["P"]) + 0.0 for term in "PID")
         Ti = np.divide(Kp, Ki, out=np.full(Kp.shape, math.inf), where=Ki != 0.0)
         Td = np.divide(Kd, Kp, out=np.where(Kd == 0.0, 0.0, math.inf), where=Kp != 0.0)
+        Td += 0.0  # No minus zero.
         paired = entries.columns[entries.columns < Kp.shape[1]].tolist()
         pairing = tuple(paired) if len(paired) == len(K) else None
         return PIDGains(Kp, Ki, Kd, Ti, Td, self.posed.reduced.filter_time, pairing)

@@ -1,4 +1,4 @@
-"""`load`: a saved result, read back whole."""
+"""`load`: a saved result, read back whole; and `load_plant`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,12 +15,15 @@ from gainsmith.arrays import Array
 from gainsmith.certify.bounds import Check
 from gainsmith.errors import InputError
 from gainsmith.io.files import read_values
-from gainsmith.io.problem_file import problem_from
+from gainsmith.io.problem_file import overridden, plant_from, problem_from, require_known
+from gainsmith.io.problem_values import read_problem
 from gainsmith.io.writing import FORMAT_VERSION, Place
 from gainsmith.policies.act import GIVEN, SPLIT, STACKED, Form
 from gainsmith.policies.policy import Policy
 from gainsmith.policies.reduce import Controller
+from gainsmith.problem.ensemble import Ensemble
 from gainsmith.problem.inputs import count, real_array
+from gainsmith.problem.plant import Plant
 from gainsmith.sampled.verify import Verification
 
 Values = dict[str, Any]
@@ -37,10 +40,25 @@ def load(path: Place, *, features: Callable[[Array], Any] | None = None) -> Any:
         raise InputError(f"{path}: {error}") from None
 
 
+def load_plant(path: Place, **more: Any) -> Plant | Ensemble:
+    """Return the plant in a problem file or a saved design. Several plants give an `Ensemble`.
+
+    Keywords, such as `delay` or `dt`, take the place of the file's keys.
+    """
+    for key in more:
+        require_known(key)
+    try:
+        return plant_from(overridden(read_problem(Path(path))[0], more), "mean")
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
 def result_from(values: Values, features: Any = None) -> Any:
     """Return the result that a file's values stand for."""
     if not is_result(values):
-        raise InputError("this is not a saved result; expected the JSON of r.save, or of -o")
+        raise InputError(
+            "this is not a saved result, the JSON of r.save or of -o. gs.load_plant reads a plant"
+        )
     if (version := values.get("format_version")) != FORMAT_VERSION:
         raise InputError(
             f"the format's version is {version!r:.20}, and this gainsmith reads up to "

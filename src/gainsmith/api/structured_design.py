@@ -114,6 +114,11 @@ def _structured(
             "the cost has no clear minimum: it falls slightly further towards the stability "
             "boundary or infinite gain. Check the gains and poles",
         )
+    pid = details.pid(structure.terms) if isinstance(structure, PID) else None
+    if pid is not None and pid.pairing and min(pid.Ti.min(), pid.Td.min()) < 0.0:
+        notes += (
+            "a loop's terms differ in sign, which a PLC may refuse; give bounds, or drop one",
+        )
     first = members(plant)[0]
     own = [f"xc{index}'" for index in range(reduced.memory.driven)]
     return Result(
@@ -133,5 +138,5 @@ def _structured(
         start_costs=tuple(found.start_costs),
         rows=(*(first.inputs or [f"u{index}" for index in range(first.B.shape[1])]), *own),
         columns=reduced.signals,
-        pid=details.pid(structure.terms) if isinstance(structure, PID) else None,
+        pid=pid,
     )

@@ -106,6 +106,12 @@ def modes(poles: ComplexArray, dt: float) -> tuple[Mode, ...]:
     return tuple(map(Mode, *(x[order].tolist() for x in (poles, np.abs(s), damping))))
 
 
+def lasting(poles: ComplexArray, dt: float, delay: float) -> Any:
+    """Return which poles shape a response. A delay adds others without end, fast and soon gone."""
+    turns = rates(poles, dt) * delay
+    return (np.abs(turns) < math.pi) | (turns.real > -1.0) | (turns.real == turns.real.max())
+
+
 def frequency_grid(loop: ClosedLoop) -> Array:
     """Return frequencies from 0 to the Nyquist frequency, or to far beyond the fastest pole."""
     s = rates(loop.poles, loop.dt)

@@ -38,7 +38,7 @@ class PlantOptions:
     dt
         The sample time, or 0 for continuous time.
     delay
-        The time that the inputs take to act.
+        The time that the inputs take to act: one for all, or one for each, such as 0.1,0.3.
     """
 
     A: Annotated[str | None, matrix("A")] = None
@@ -46,10 +46,10 @@ class PlantOptions:
     C: Annotated[str | None, matrix("C")] = None
     D: Annotated[str | None, matrix("D")] = None
     dt: float | None = None
-    delay: float | None = None
+    delay: str | None = None
 
 
-MATRICES = ("A", "B", "C", "D", "Q", "R", "N", "K", "Qy", "mask", "max_state", "max_input")
+MATRICES = (*"ABCDQRNK", "delay", "Qy", "mask", "max_state", "max_input")
 
 
 def overrides(*groups: Any) -> dict[str, Any]:
@@ -57,6 +57,9 @@ def overrides(*groups: Any) -> dict[str, Any]:
     from gainsmith.io.tables import matrices_from
 
     given = {key: x for group in groups for key, x in vars(group).items() if x is not None}
+    if "integral" in given:
+        words = given["integral"].split(",")
+        given["integral"] = [int(x) if x.strip().isdecimal() else x.strip() for x in words]
     return given | matrices_from({key: x for key, x in given.items() if key in MATRICES})
 
 

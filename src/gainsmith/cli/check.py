@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from gainsmith.cli import arguments
 from gainsmith.cli.arguments import PlantOptions, matrix
+from gainsmith.cli.messages import say
 from gainsmith.errors import InputError
 
 
@@ -51,7 +52,7 @@ def check(
     given["labels"] = [*given.get("labels", ()), *labels]
     files = files[1:] if plants and not K else files
     sources: list[Path | None] = [*files] or [None]
-    read = [_plants(file, given, plant) for file in sources]
+    read = [_plants(file, given, plant, _delay_of(controller)) for file in sources]
     with arguments.naming(sources[0]):
         stated = [x for x in (shaping, *(values for _, values in read)) if x] or [{}]
         if structure is not None:
@@ -69,10 +70,11 @@ def check(
         count = f" on {stable.count(False)} of {len(stable)} plants" * (
             len(stable) > 1 and not all(stable)
         )
-        lines = [("Law", found.law), ("Loop", facts.word_for(found.stable, found) + count)]
+        lines = [("Plant", every[0].describe())] * (len(every) == 1) + [("Law", found.law)]
+        lines.append(("Loop", facts.word_for(found.stable, found) + count))
         lines += [
             *(facts.margin_facts(found.margins) if found.stable else ()),
-            *facts.mode_facts(found.modes, every),
+            *facts.mode_facts(found.modes, found._loops[0].dt, every),
         ]
         titles = [str(file) for file in sources] if len(sources) == len(every) else []
         table = facts.plant_table(found, None, stable, 10, titles)
@@ -107,7 +109,18 @@ def _controller(file: Path) -> tuple[Any, dict[str, Any], list[Any]]:
         return values["K"], values, [values.get(key) for key in SIGNALS]
 
 
-def _plants(file: Path | None, given: dict[str, Any], options: PlantOptions) -> tuple[Any, Any]:
+def _delay_of(controller: Any) -> list[float] | None:
+    """Return the longest delay of each input that a result was designed for, if any."""
+    from gainsmith.problem.ensemble import members
+
+    plants = members(controller.plant) if hasattr(controller, "plant") else ()
+    delays = [x.delay.tolist() for x in plants if x.delay is not None]
+    return [max(each) for each in zip(*delays, strict=True)] or None
+
+
+def _plants(
+    file: Path | None, given: dict[str, Any], options: PlantOptions, delay: list[float] | None
+) -> tuple[Any, Any]:
     from gainsmith.io.problem_file import overridden, plant_from
     from gainsmith.io.problem_values import read_problem
     from gainsmith.problem.ensemble import members
@@ -116,4 +129,8 @@ def _plants(file: Path | None, given: dict[str, Any], options: PlantOptions) -> 
         values = (
             read_problem(file)[0] if file and file.suffix.lower() not in (".csv", ".txt") else {}
         )
-        return members(plant_from(overridden(values, given), "mean")), values
+        stated = overridden(values, given)
+        if delay and stated.get("delay") is None:
+            stated["delay"] = delay
+            say(f"note: {file or 'the plant'} has no delay, so it gets the design's; see --delay")
+        return members(plant_from(stated, "mean")), values

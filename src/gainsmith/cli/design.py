@@ -64,6 +64,8 @@ class ControllerOptions:
         The terms of a PID controller.
     pairing
         Which output each input of a PID controller listens to.
+    integral
+        The outputs, or states, whose integrals are fed back too: names, or indices from 0.
     integral_weight
         The weight on the square of each integral.
     filter_time
@@ -84,6 +86,7 @@ class ControllerOptions:
     mask: str | None = None
     terms: Literal["P", "PI", "PD", "PID"] | None = None
     pairing: Literal["diagonal", "auto", "full"] | None = None
+    integral: str | None = None
     integral_weight: float | None = None
     filter_time: float | None = None
     order: int | None = None

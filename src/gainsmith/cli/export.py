@@ -18,8 +18,8 @@ def export(
     mat: Path | None = None,
     sample_time: float | None = None,
     precision: Literal["float", "double"] = "float",
-    lowest: str | None = None,
-    highest: str | None = None,
+    lowest: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    highest: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
 ) -> None:
     """Write a saved result as C99, checked again as sampled and rounded; or for MATLAB.
 
@@ -36,12 +36,16 @@ def export(
     precision
         The C type.
     lowest
-        The inputs' lower limits: one number, or one for each, such as 0,0.
+        The inputs' lower limits: one number, or one for each, such as -1,0.
     highest
         The inputs' upper limits.
     """
     if c is None and mat is None:
         raise InputError("give --c NAME, or --mat FILE.mat")
+    if c is None and (sample_time is not None or lowest or highest):
+        raise InputError(
+            "--sample-time and the limits are for --c; --mat writes the design as it is"
+        )
     if mat is not None and mat.suffix.lower() != ".mat":
         raise InputError(f"--mat is {mat}; expected a name that ends in .mat")
 

@@ -142,7 +142,10 @@ def _cost(values: dict[str, Any], plant: Plant | Ensemble) -> Cost | H2:
             raise InputError("there are two costs; give either Q and R, or Bw and Cz")
         _require(h2, ("Bw", "Cz"))
         return H2(**h2)
-    _require(values, (state or "Q", effort or "R"))
+    if not (state and effort):
+        on_state = "Qy, on the output," if "num" in values else "Q (or Qy, on the outputs)"
+        missing = ["Qy" if "num" in values else "Q"] * (not state) + ["R"] * (not effort)
+        raise InputError(f"{', '.join(missing)} missing; the cost needs {on_state} and R, so spelt")
     parts = _chosen(values, _COST)
     for key, name in (("Q", "max_state"), ("R", "max_input")):
         if name in values:

@@ -114,7 +114,7 @@ def _from_workspace(values: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
             kept[key] = int(value)
         elif key in ("states", "inputs", "outputs") and isinstance(value, str):
             kept[key] = [value]
-        elif key in ("pairing", "integral") and not isinstance(value, str):
+        elif key in ("pairing", "integral") and np.asarray(value).dtype.kind != "U":
             raise InputError(f"{key} counts from 0, and MATLAB from 1; give it outside the file")
     return kept, [key for key in values if key not in kept and key not in _NAMES]
 

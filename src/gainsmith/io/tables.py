@@ -108,7 +108,9 @@ def _text(key: str, path: Path) -> str:
     try:
         checked_size(path)
         if path.suffix.lower() in (".npz", ".mat", ".json", ".toml"):
-            raise InputError("an option takes a .csv or .npy file; give this one as the problem")
+            raise InputError(
+                "an option takes a .csv or .npy file; give this one first, with no option"
+            )
         text = path.read_text("utf-8-sig", errors="replace")  # Only the numbers matter.
         if "\0" in text:
             raise InputError("this is not UTF-8 text; save it as CSV")

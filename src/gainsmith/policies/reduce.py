@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -90,7 +91,7 @@ def reduce(system: System, structure: Structure, usual_weights: Array | None = N
     names = system.outputs or tuple(f"{letter}{index}" for index in range(p))
     if isinstance(structure, PID):
         return _pid(system, structure, names, usual_weights)
-    integrated, order = _indices(structure.integral, p), _order(structure)
+    integrated, order = _indices(structure.integral, names), _order(structure)
     own = [f"integral of {names[i]}" for i in integrated] + [f"xc{i}" for i in range(order)]
     slots, rates = np.eye(len(own) + p), np.zeros((len(own), len(own) + p))
     for row, index in enumerate(integrated):
@@ -103,15 +104,18 @@ def reduce(system: System, structure: Structure, usual_weights: Array | None = N
         mask[:m, :p] &= bool(structure.direct)
         entries, law = entries_of(shape, mask, None, None), DYNAMIC_LAW
     else:
-        entries = entries_of(shape, structure.mask, structure.fixed, structure.bounds)
         law = f"u = -K [{letter}; integrals]" if own else f"u = -K {letter}"
+        try:
+            entries = entries_of(shape, structure.mask, structure.fixed, structure.bounds)
+        except InputError as error:
+            raise InputError(f"{error}; this structure's law is {law}") from None
     return Reduced(system, [entries], law, (*names, *own), memory)
 
 
 def added_states(structure: Structure, outputs: int) -> int:
     """Return the most states that a structure adds to a plant with so many outputs."""
     terms = _terms(structure) if isinstance(structure, PID) else "P"
-    integrated = _indices(getattr(structure, "integral", False), outputs)
+    integrated = _listed(getattr(structure, "integral", False), outputs)
     return outputs * (len(terms) - 1) + len(integrated) + _order(structure)
 
 
@@ -156,11 +160,20 @@ def _pid(system: System, pid: PID, names: tuple[str, ...], usual_weights: Array 
     return Reduced(system, choices, law, labels, memory, filter_time)
 
 
-def _indices(integral: Any, p: int) -> list[int]:
+def _listed(integral: Any, p: int) -> list[Any]:
     if isinstance(integral, bool | np.bool_):
         return list(range(p)) if integral else []
-    listed = integral if np.iterable(integral) else [integral]
-    indices = [count("an index in integral", index, 0, p - 1) for index in listed]
+    many = np.iterable(integral) and not isinstance(integral, str)
+    return list(islice(integral, p + 1)) if many else [integral]
+
+
+def _indices(integral: Any, names: Sequence[str]) -> list[int]:
+    indices = [
+        names.index(choice("a name in integral", x, names))
+        if isinstance(x, str)
+        else count("an index in integral", x, 0, len(names) - 1)
+        for x in _listed(integral, len(names))
+    ]
     if len(set(indices)) < len(indices):
         raise InputError(f"integral is {indices}; expected each index at most once")
     return indices

@@ -13,7 +13,7 @@ class _StaticFeedback:
     mask: ArrayLike | None = None
     fixed: ArrayLike | None = None
     bounds: Bounds | None = None
-    integral: bool | Sequence[int] = False
+    integral: bool | Sequence[int | str] = False
     integral_weight: ArrayLike = 1.0
 
 
@@ -29,7 +29,8 @@ class OutputFeedback(_StaticFeedback):
     bounds
         `(lower, upper)` for the free entries: scalars or matrices, None or infinite for no bound.
     integral
-        Outputs whose integrals are fed back too, as further columns of K. True means all.
+        Outputs whose integrals are fed back too, as further columns of K: indices or names.
+        True means all.
     integral_weight
         The cost's weight on the square of each integral: one for all, or one for each.
     """
@@ -51,7 +52,7 @@ class PID:
         "diagonal", "auto" to try pairings, "full" to feed every output to every input, or a
         list that gives each input's output.
     filter_time
-        The time constant of the derivative's filter. By default a tenth of the plant's own.
+        The time constant of the derivative's filter. By default a tenth of the delay and a lag.
     integral_weight
         The cost's weight on the square of each integral: one for all, or one for each. By default
         the output's weight over the square of the plant's lags and delay; a note gives it.
@@ -80,7 +81,7 @@ class FixedOrder:
 
     order: int
     direct: bool = True
-    integral: bool | Sequence[int] = False
+    integral: bool | Sequence[int | str] = False
     integral_weight: ArrayLike = 1.0
 
 

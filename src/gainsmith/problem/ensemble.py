@@ -71,7 +71,8 @@ def as_plant(plant: Any) -> Plant | Ensemble:
     if not is_system(plant):
         raise InputError(
             f"plant is a {type(plant).__name__}; expected gs.Plant(A, B, dt=...), "
-            "gs.Ensemble(plants), or a linear system of python-control or scipy.signal"
+            "gs.load_plant(path), gs.Ensemble(plants), or a linear system of python-control or "
+            "scipy.signal"
         )
     return Plant.of(plant)
 

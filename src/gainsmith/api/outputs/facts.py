@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +11,10 @@ from gainsmith.api.check import Verdict
 from gainsmith.api.learned import Learned
 from gainsmith.api.result import Result
 from gainsmith.arrays import Array
-from gainsmith.certify.margins import Margins, Mode
+from gainsmith.certify.margins import Margins, Mode, lasting
 from gainsmith.policies.reduce import DYNAMIC_LAW
 from gainsmith.problem.ensemble import members
-from gainsmith.problem.plant import Plant
+from gainsmith.problem.plant import Plant, longest_delay
 
 _MAX_ROWS, _MAX_MODES = 40, 6
 _MAX_MARGIN_WORK = 3e6
@@ -97,19 +98,13 @@ def pole_label(pole: complex) -> str:
     return f"{pole.real:.6g}" + (f" +/- {pole.imag:.6g}j" if pole.imag else "")
 
 
-def mode_facts(modes: Sequence[Mode], plants: Sequence[Plant]) -> Iterator[Fact]:
+def mode_facts(modes: Sequence[Mode], dt: float, plants: Sequence[Plant]) -> Iterator[Fact]:
     """Yield the lines on poles and damping."""
     labels = [pole_label(mode.pole) for mode in modes[:_MAX_MODES]]
     yield "Slowest poles", ", ".join(labels) + ", ..." * (len(modes) > _MAX_MODES)
-    if all(plant.delay is None for plant in plants):
-        least = min(modes, key=lambda mode: mode.damping)
-        yield "Least damping", f"{least.damping:.3g}, at a frequency of {least.frequency:.4g}"
-    elif first := next((mode for mode in modes if mode.pole.imag), None):
-        # A delay's fast poles would always have the least damping.
-        yield (
-            "Damping",
-            f"{first.damping:.3g} in the slowest oscillation, of frequency {first.frequency:.4g}",
-        )
+    kept = lasting(np.array([mode.pole for mode in modes]), dt, longest_delay(plants))
+    least = min(compress(modes, kept), key=lambda mode: mode.damping)
+    yield "Least damping", f"{least.damping:.3g}, at a frequency of {least.frequency:.4g}"
 
 
 def _design_facts(result: Result, verdict: Verdict | None) -> Iterator[Fact]:
@@ -125,7 +120,7 @@ def _design_facts(result: Result, verdict: Verdict | None) -> Iterator[Fact]:
         yield "Margins", "slow to find at this size; `gainsmith check`, or r.margins, finds them"
     elif result.stable:
         yield from margin_facts(verdict.margins)
-    yield from mode_facts(result.modes, members(result.plant))
+    yield from mode_facts(result.modes, result.dt, members(result.plant))
     if result.check is not None:
         residual, gap = result.check
         yield "Check", f"within {gap:.1e} of the optimum; Riccati residual {residual:.1e}"

@@ -11,10 +11,11 @@ from gainsmith.api.outputs.facts import margins_are_quick
 from gainsmith.api.outputs.responses import Response, after_load, after_set_point
 from gainsmith.api.result import Result
 from gainsmith.certify.loop import ClosedLoop
-from gainsmith.certify.margins import FRAGILE_PEAK, frequency_grid, rates
+from gainsmith.certify.margins import FRAGILE_PEAK, frequency_grid, lasting, rates
 from gainsmith.certify.peaks import largest_gain
 from gainsmith.io.figures import label, marker, panels
 from gainsmith.problem.ensemble import members
+from gainsmith.problem.plant import longest_delay
 
 _MAX_LINES = 7
 
@@ -84,13 +85,12 @@ def _pole_map(panel: Any, result: Result) -> None:
     else:
         panel.axvline(0.0, color="0.6", linewidth=0.8)
     panel.plot(before.real, before.imag, "o", color="0.45", fillstyle="none", label="plant")
-    panel.plot(
-        result.poles.real.ravel(),
-        result.poles.imag.ravel(),
-        "x",
-        color="#0072b2",
-        label="closed loop",
-    )
+    after = result.poles.ravel()
+    if not result.dt:  # A Pade approximant's far poles would squash the rest.
+        near = np.abs(after) <= 1.5 * np.abs(before).max()
+        after = after[near | lasting(after, 0.0, longest_delay(plants))]
+    panel.plot(after.real, after.imag, "x", color="#0072b2", label="closed loop")
+    panel.locator_params(axis="x", nbins=6)
     label(panel, "Poles", "real part", "imaginary part")
 
 

@@ -91,9 +91,9 @@ def _for_matlab(result: Result | Learned) -> dict[str, Any]:
     many = len(members(result.plant)) > 1  # MATLAB stacks on the last axis.
     values |= {x: np.moveaxis(getattr(result, x), 0, -1 if many else 0) for x in ("P", "poles")}
     values |= {x: np.array(getattr(result, x) or [], object) for x in ("rows", "columns")}
-    return values | (
-        {} if result.pid is None else dict(zip(("Kp", "Ki", "Kd"), result.pid, strict=False))
-    )
+    if (pid := result.pid) is not None:
+        values |= {"Kp": pid.Kp, "Ki": pid.Ki, "Kd": pid.Kd, "Tf": pid.filter_time or 0.0}
+    return values
 
 
 def controller_from_matlab(values: dict[str, Any]) -> SimpleNamespace:
