@@ -3,7 +3,7 @@
 import numpy as np
 
 from gainsmith.arrays import Array, IntArray
-from gainsmith.sampled.regression import mean_square, nearness, products, solve, variance
+from gainsmith.sampled.regression import mean_square, nearness, pairs, solve, variance
 from gainsmith.sampled.transitions import Transitions
 
 _MAX_STEPS = 400
@@ -27,52 +27,64 @@ def independent(data: Transitions, setpoint: Array, scale: Array, without: IntAr
     kept = _without_cosines(np.flatnonzero(varying).tolist(), seen, setpoint)
     rows = (seen - setpoint) / scale
     weights = nearness(rows[:, kept], 0.3)
-
-    def left(index: int, curved: bool) -> Array:
-        terms = rows[:, [j for j in kept if j != index]]
-        if curved:
-            pairs = distinct >= 3 * len(kept) * (len(kept) + 5) // 2
-            squares = terms**2  # NumPy's higher powers take far longer than products.
-            higher = products(terms) if pairs else squares, squares * terms, squares**2
-            terms = np.hstack([terms, *higher])
-        X = np.hstack([terms, np.ones((len(rows), 1))])
-        return rows[:, [index]] - X @ solve(X, rows[:, [index]], weights)
-
-    def share(index: int, residuals: Array) -> float:
-        return (mean_square(residuals, weights) / variance(rows[:, [index]], weights)).item()
-
-    def is_curve(index: int, residuals: Array) -> bool:
-        # A state that is merely little excited on its own is explained as well by a plane.
-        straight, curved = share(index, left(index, False)), share(index, residuals)
-        now, then = (residuals[:, 0] * np.sqrt(weights)).reshape(2, -1)
-        noise = now @ then < 0.25 * np.linalg.norm(now) * np.linalg.norm(then)
-        return curved < min(2e-3, 0.03 * straight) or (noise and curved < 0.5 * straight)
-
     if distinct > len(kept) + 2 and _is_singular(rows[:, kept], weights):
         for index in kept[:0:-1]:
-            if share(index, left(index, False)) < 1e-10:
+            own = rows[:, [index]]
+            X = np.column_stack([rows[:, [j for j in kept if j != index]], np.ones(len(rows))])
+            left = mean_square(own - X @ solve(X, own, weights), weights)
+            if left[0] < 1e-10 * variance(own, weights)[0]:
                 kept.remove(index)
     # On few episodes, which are curves, anything is a function of anything.
-    if len(kept) <= _MAX_CURVED and (data.age == 0).sum() >= 5 and distinct >= 14 * len(kept):
-        while len(kept) > 1:
-            fits = sorted(((j, left(j, True)) for j in kept), key=lambda fit: share(*fit))
-            if not (curves := [j for j, residuals in fits if is_curve(j, residuals)]):
-                break
-            kept.remove(curves[0])
+    if len(kept) <= _MAX_CURVED and distinct >= 14 * len(kept) and (data.age == 0).sum() >= 5:
+        while len(kept) > 1 and (curve := _curve(rows[:, kept], weights, distinct)) is not None:
+            del kept[curve]
     return np.array(kept or [0])
+
+
+def _curve(rows: Array, weights: Array, distinct: int) -> int | None:
+    """Return the column that is most clearly a polynomial in the others, if any is.
+
+    One inverse of the Gram matrix of all terms gives each column's fit to the terms without it.
+    """
+    (count, p), squares = rows.shape, rows * rows
+    own = np.arange(p)
+    i, j = pairs(p) if distinct >= 3 * p * (p + 5) // 2 else (own, own)
+    X = np.hstack([rows, np.ones((count, 1)), rows[:, i] * rows[:, j], squares * rows, squares**2])
+    X *= np.sqrt(weights)[:, None]
+    X /= np.sqrt(np.einsum("ij,ij->j", X, X))
+    gram = X.T @ X + 1e-11 * np.eye(X.shape[1])
+    factors = np.array([np.concatenate([own, [-1], x, own, own]) for x in (i, j)])
+    holding = np.nonzero((factors == own[:, None, None]).any(1))[1].reshape(p, -1)
+    inverse, first = np.linalg.inv(gram), np.eye(holding.shape[1], 1)
+    mixes = np.linalg.solve(inverse[holding[:, :, None], holding[:, None]], first)
+    fits = (mixes.mT @ inverse[holding])[:, 0]
+    fits[own[:, None], holding] = first.T
+    now, then = (fits @ X.T).reshape(p, 2, -1).swapaxes(0, 1)
+    sizes, spread = (np.vecdot(now, now), np.vecdot(then, then)), 1.0 - gram[p, :p] ** 2
+    curved = (sizes[0] + sizes[1]) / spread
+    # A state that is merely little excited on its own is explained as well by a plane.
+    straight = 1.0 / np.linalg.inv(gram[: p + 1, : p + 1]).diagonal()[:p] / spread
+    # A curve may be seen through noise. But many terms fit part of anything, so charge for them.
+    noise = np.vecdot(now, then) < 0.25 * np.sqrt(sizes[0] * sizes[1])
+    effective = weights.sum() ** 2 / weights.dot(weights) * distinct / count
+    spare = max(1.0 - (len(gram) - len(first)) / effective, 0.0)
+    clear = curved < np.minimum(2e-3, 0.03 * straight)
+    clear |= noise & (curved < 0.5 * spare**2 * straight)
+    return int(np.where(clear, curved, np.inf).argmin()) if clear.any() else None
 
 
 def _without_cosines(kept: list[int], seen: Array, setpoint: Array) -> list[int]:
     """Of a cosine and a sine, keep the one that moves with the angle."""
     squares = seen**2
-    for i in kept.copy():
-        for j in np.flatnonzero(np.abs(squares + squares[:, [i]] - 1.0).max(0) < 1e-5).tolist():
-            if i in kept and j in kept and i != j:
-                kept.remove(i if abs(setpoint[i]) > abs(setpoint[j]) else j)
+    for i, j in np.argwhere(np.abs(squares[0] + squares[0, :, None] - 1.0) < 1e-5).tolist():
+        circle = np.abs(squares[:, i] + squares[:, j] - 1.0).max() < 1e-5
+        if circle and i in kept and j in kept and i != j:
+            kept.remove(i if abs(setpoint[i]) > abs(setpoint[j]) else j)
     return kept
 
 
 def _is_singular(rows: Array, weights: Array) -> bool:
-    centred = (rows - weights @ rows / weights.sum()) * np.sqrt(weights)[:, None]
-    values = np.linalg.svd(centred / (np.linalg.norm(centred, axis=0) + 1e-300), compute_uv=False)
-    return bool(values.min(initial=1.0) < 1e-4)
+    centred = rows - weights @ rows / weights.sum()
+    gram = (centred.T * weights) @ centred
+    size = np.sqrt(gram.diagonal()) + 1e-150
+    return bool(np.linalg.eigvalsh(gram / size / size[:, None]).min(initial=1.0) < 1e-8)
