@@ -322,3 +322,29 @@ def test_lstdq_goes_on_while_its_critic_is_too_noisy_to_anneal():
     r = gs.learn(simulator, method="lstdq", verify=False, budget=20_000)
     assert not any("annealing stopped" in note for note in r.notes)
     assert gs.evaluate(plant, gs.Cost(1, 1), r.K).cost < 1.05 * gs.design(plant, gs.Cost(1, 1)).cost
+
+
+def stable_plant(n, seed):
+    rng = np.random.default_rng(seed)
+    A, B = rng.normal(size=(n, n)), rng.normal(size=(n, 2)) / n**0.5
+    return gs.Plant(0.98 * A / np.abs(np.linalg.eigvals(A)).max(), B, dt=1)
+
+
+def excess_after(plant, method, budget):
+    simulator = gs.PlantSimulator(plant, gs.Cost(1, 1), horizon=50, noise=0.01, limits=10)
+    r = gs.learn(simulator, method=method, verify=False, budget=budget)
+    _, P = riccati_gain(plant.A, plant.B, np.eye(len(plant.A)), np.eye(2))
+    return gs.evaluate(plant, gs.Cost(1, 1), r.K).cost / np.trace(P) - 1, r.notes
+
+
+@pytest.mark.parametrize("budget", [400, 790])
+def test_noisy_states_are_not_taken_for_functions_of_many_others(budget):
+    excess, notes = excess_after(stable_plant(20, 0), "critic", budget)
+    assert excess < 0.01
+    assert not notes
+
+
+@pytest.mark.parametrize("seed", [0, 6])
+def test_a_tempered_gain_holds_starts_harder_than_the_latest(seed):
+    task = VARIED["ball and beam (bell-shaped reward, falls)"]
+    assert task.score(learned(task, 3000, seed).policy)[1] == 0

@@ -10,6 +10,8 @@ from gainsmith.sampled.synthesis import Design
 
 _INPUT_WEIGHTS = (1e-3, 1e-2, 1e-1, 1.0, 10.0)
 _MAX_STARTS, _MAX_STEPS = 24, 300
+_HARDEST, _MARGIN = 4, 1.25
+_LOST = 100.0  # Times the least cost from the same start.
 _WORTHWHILE = 0.9
 
 
@@ -18,7 +20,8 @@ def tempered(found: Design, starts: Array, horizon: int) -> Design:
 
     A variant has a dearer input, and may then be amplified: low-and-high gain design.
     """
-    starts, n = starts[-_MAX_STARTS:], len(found.P)
+    n, ranked = len(found.P), starts[np.argsort(-((starts @ found.P) * starts).sum(1))]
+    starts = ranked[:: 1 + len(ranked) // _MAX_STARTS]
     low, high = found.frame.applied(found.frame.limits) - found.action
     wanted = -starts @ found.K.T
     clipped = np.clip(wanted, low, high)
@@ -28,10 +31,10 @@ def tempered(found: Design, starts: Array, horizon: int) -> Design:
     unit = np.diag(np.append(np.zeros(n), usual / (0.5 * (high - low)) ** 2))
     variants = [found] + [found.reweighted(found.weight + x * unit) for x in _INPUT_WEIGHTS]
     variants += [replace(x, K=3.0 * x.K) for x in variants[2:] if _is_stable(x, 3.0 * x.K)]
-    gains, step = (
-        -np.array([x.K.T for x in variants]),
-        np.vstack([found.model.A.T, found.model.B.T]),
-    )
+    # The cheapest variant is often one that only just holds, so it must survive harder starts too.
+    seen, starts = len(starts), np.vstack([starts, _MARGIN * ranked[:_HARDEST]])
+    gains = -np.array([x.K.T for x in variants])
+    step = np.vstack([found.model.A.T, found.model.B.T])
     rows = np.zeros((min(horizon, _MAX_STEPS) + 1, len(variants), len(starts), len(step)))
     rows[0, ..., :n] = starts
     for now, following in pairwise(rows):
@@ -39,8 +42,10 @@ def tempered(found: Design, starts: Array, horizon: int) -> Design:
         following[..., :n] = now @ step
     costs = np.nan_to_num(((rows @ found.weight) * rows).sum((0, 3)), nan=np.inf)
     # A start that no variant can save says nothing, and one loss must not outweigh all else.
-    usable = costs.min(0) < 1e4 * np.median(costs.min(0))
-    totals = np.minimum(costs, 100.0 * costs.min(0))[:, usable].sum(1)
+    least = costs.min(0)
+    costs = np.minimum(costs, _LOST * least)
+    costs[:, seen:] *= costs[:, seen:] >= _LOST * least[seen:]
+    totals = costs[:, least < 1e4 * np.median(least)].sum(1)
     best = int(np.argmin(totals))
     if not totals[best] < _WORTHWHILE * totals[0]:
         return found
