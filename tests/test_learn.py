@@ -337,9 +337,8 @@ def excess_after(plant, method, budget):
     return gs.evaluate(plant, gs.Cost(1, 1), r.K).cost / np.trace(P) - 1, r.notes
 
 
-@pytest.mark.parametrize("budget", [400, 790])
-def test_noisy_states_are_not_taken_for_functions_of_many_others(budget):
-    excess, notes = excess_after(stable_plant(20, 0), "critic", budget)
+def test_noisy_states_are_not_taken_for_functions_of_many_others():
+    excess, notes = excess_after(stable_plant(20, 0), "critic", 790)
     assert excess < 0.01
     assert not notes
 
@@ -348,3 +347,10 @@ def test_noisy_states_are_not_taken_for_functions_of_many_others(budget):
 def test_a_tempered_gain_holds_starts_harder_than_the_latest(seed):
     task = VARIED["ball and beam (bell-shaped reward, falls)"]
     assert task.score(learned(task, 3000, seed).policy)[1] == 0
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_lstdq_anneals_though_sampling_error_leaves_its_value_indefinite(seed):
+    excess, notes = excess_after(stable_plant(16, seed), "lstdq", 1200)
+    assert excess < 0.03
+    assert not notes

@@ -7,19 +7,25 @@ its noise. Either way, a gain's action value is `H = weight + discount backup(P)
 
 import math
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from gainsmith.arrays import Array
-from gainsmith.linalg.definite import solve_definite
 from gainsmith.optim import directions
 from gainsmith.optim.annealing import Annealing, Schedule, anneal
-from gainsmith.optim.protocols import Method
-from gainsmith.optim.schedule import discount_of, first_shift
-from gainsmith.optim.steps import Prescribed
+from gainsmith.optim.protocols import Method, Move, Objective, Step
+from gainsmith.optim.schedule import discount_of
 from gainsmith.sampled.dynamics import Model
-from gainsmith.sampled.regression import nearness, pairs, products, quadratic_form, solve
+from gainsmith.sampled.regression import (
+    mean_square,
+    nearness,
+    pairs,
+    products,
+    quadratic_form,
+    solve,
+    variance,
+)
 
 MAX_LSTDQ_SIGNALS = 40
 _SCHEDULE = Schedule(
@@ -27,44 +33,47 @@ _SCHEDULE = Schedule(
 )
 
 
-def _basis(n: int) -> Array:
-    """Return the forms of the products of two entries."""
-    return quadratic_form(np.eye(n * (n + 1) // 2), n)
+class Backup(NamedTuple):
+    """A form for each product of two states, and their sampling error as a share."""
+
+    forms: Array
+    error: float = 0.0
 
 
-def structured_backup(model: Model) -> Array:
-    """Return the backup of each product, under a predictor and its growing noise."""
-    step, basis = np.hstack([model.A, model.B]), _basis(len(model.A))
-    backup = step.T @ basis @ step
+def structured_backup(model: Model) -> Backup:
+    """Return the backup under a predictor and its growing noise."""
+    n, step = len(model.A), np.hstack([model.A, model.B])
+    basis = quadratic_form(np.eye(n * (n + 1) // 2), n)
+    forms = step.T @ basis @ step
     if model.growing is not None:
         diagonal = np.arange(step.shape[1])
-        backup[:, diagonal, diagonal] += np.einsum("kab,jab->kj", basis, model.growing)
-    return backup
+        forms[:, diagonal, diagonal] += np.einsum("kab,jab->kj", basis, model.growing)
+    return Backup(forms)
 
 
-def lstdq_backup(signals: Array, following: Array) -> Array | None:
+def lstdq_backup(signals: Array, following: Array) -> Backup | None:
     """Return the backup that least-squares temporal differences give, or None for want of rows."""
     count, size = signals.shape
-    X = np.hstack([products(signals), signals, np.ones((count, 1))])
-    if count < X.shape[1] + 3:
+    terms = (size + 1) * (size + 2) // 2
+    if count < terms + 3:
         return None
-    found = solve(X, products(following), nearness(signals))
-    return quadratic_form(found[: -size - 1].T, size)
+    X = np.concatenate([products(signals), signals, np.ones((count, 1))], axis=1)
+    weights, (i, j) = nearness(signals), pairs(following.shape[1])
+    found = solve(X, products(following), weights)
+    squares = following**2
+    left = mean_square(squares - X @ found[:, i == j], weights).sum()
+    share = left / (variance(squares, weights).sum() + 1e-300)
+    forms = quadratic_form(found[: -size - 1].T, size)
+    return Backup(forms, math.sqrt(share * terms / (count - terms)))
 
 
 class Critic:
     """The objective: the trace of a gain's cost-to-go, by a backup."""
 
-    def __init__(self, backup: Array, weight: Array, states: int) -> None:
+    def __init__(self, backup: Backup, weight: Array, states: int) -> None:
         self.backup, self.weight, self.upper = backup, weight, pairs(states)
-        self.doubled = 2.0 - np.eye(states)[self.upper]
-        self._loops: list[_Loop] = []
-
-    def loop(self, K: Array) -> "_Loop":
-        """Return a gain's loop. Annealing tries many shifts for one gain, with trials between."""
-        known = [loop for loop in self._loops if loop.K is K]
-        self._loops = [*(x for x in self._loops if x.K is not K), *(known or [_Loop(self, K)])][-2:]
-        return self._loops[-1]
+        self.identity = np.eye(states)
+        self.doubled = 2.0 - self.identity[self.upper]
 
     def at(self, parameters: Array, shift: float, ceiling: float = math.inf) -> "Appraisal":
         """Evaluate a gain."""
@@ -72,29 +81,18 @@ class Critic:
 
     def first_shift(self, parameters: Array, target: float) -> float:
         """Return a shift at which this gain has finite cost."""
-        shift = first_shift(-self.at(parameters, 0.0).headroom, 0.05, 1e-3, target)
-        while shift < 30.0 and self.at(parameters, shift).cost == math.inf:
-            shift += max(shift, 0.1)  # A regressed backup can be indefinite.
-        return shift
+        point, error = self.at(parameters, target), self.backup.error
+        if point.headroom < 1e-3 + error:  # Near the boundary, the error would swamp P.
+            point = self.at(parameters, target - point.headroom + 0.05 + error)
+        while point.shift < 30.0 and point.cost == math.inf:  # A regression can be indefinite.
+            point = self.at(parameters, point.shift + max(point.shift, 0.1))
+        return point.shift
 
     def optimum(self, target: float) -> "Annealing[Appraisal]":
         """Anneal from the zero gain, by Gauss-Newton steps."""
-        states = self.upper[0][-1] + 1
+        states = len(self.identity)
         start = np.zeros((len(self.weight) - states, states))
-        return anneal(self, start, target, Method(directions.gauss_newton, Prescribed()), _SCHEDULE)
-
-
-class _Loop:
-    """What a gain's appraisals share, whatever the shift."""
-
-    def __init__(self, critic: Critic, K: Array) -> None:
-        self.K, law = K, np.vstack([np.eye(K.shape[1]), -K])
-        self.closed = (law.T @ critic.backup @ law)[:, *critic.upper] * critic.doubled
-        self.stage = law.T @ critic.weight @ law
-
-    @cached_property
-    def growth(self) -> float:
-        return 0.5 * math.log(np.abs(np.linalg.eigvals(self.closed)).max() + 1e-300)
+        return anneal(self, start, target, Method(directions.gauss_newton, _iterate), _SCHEDULE)
 
 
 class Appraisal:
@@ -103,40 +101,65 @@ class Appraisal:
     cost_error = gradient_error = 0.0
 
     def __init__(self, critic: Critic, K: Array, shift: float) -> None:
-        self.parameters, self.shift, n = K, shift, K.shape[1]
-        self._critic, self._loop, self.cost = critic, critic.loop(K), math.inf
-        closed, self._stage = self._loop.closed, self._loop.stage
-        self._system = np.eye(len(closed)) - discount_of(shift) * closed
-        stage = self._stage[critic.upper] * critic.doubled
-        *_, terms, singular = lapack.dgesv(self._system.T, stage)
-        self.P = quadratic_form(terms, n)
-        if singular or not np.isfinite(terms).all():
+        self.parameters, self.shift, self.cost, self._critic = K, shift, math.inf, critic
+        (forms, error), n, discount = critic.backup, K.shape[1], discount_of(shift)
+        law = np.concatenate([critic.identity, -K])
+        self._step = (law.T @ forms @ law)[:, *critic.upper] * (discount * critic.doubled)
+        self._stage = law.T.dot(critic.weight).dot(law)
+        terms, self.headroom = _summed(self._stage[critic.upper] * critic.doubled, self._step)
+        if not self.headroom > 1e-12:
             return
-        # The growth rate takes far longer than the rest, so its test comes last.
-        if np.linalg.eigvalsh(self.P)[0] > -1e-9 * np.trace(self.P) and self.headroom > 1e-12:
-            self.H = critic.weight + discount_of(shift) * np.tensordot(terms, critic.backup, 1)
-            self.G = self.H[n:, n:]
-            self.E = self.G @ K - self.H[n:, :n]
-            self.cost = float(np.trace(self.P))
-
-    @property
-    def headroom(self) -> float:
-        """How far the shift may fall while the second moment stays bounded."""
-        return self.shift - self._loop.growth
+        self.P = quadratic_form(terms, n)
+        # Where the data are thin, sampling error leaves a sound critic's P slightly indefinite.
+        if np.linalg.eigvalsh(self.P)[0] > -(1e-9 + 3.0 * error) * self.P.trace():
+            H = critic.weight + discount * np.einsum("k,kab->ab", terms, forms)
+            self.G, self.cost = H[n:, n:], float(self.P.trace())
+            self.E = self.G.dot(K) - H[n:, :n]
 
     @cached_property
     def gradient(self) -> Array:
         """The derivative of the cost in the gain."""
-        n, critic = self.parameters.shape[1], self._critic
-        moment = np.linalg.solve(self._system, np.eye(n)[critic.upper])
-        return 2.0 * self.E @ quadratic_form(moment * critic.doubled, n)
+        critic = self._critic
+        moment = _summed(critic.identity[critic.upper], self._step.T)[0]
+        return 2.0 * self.E @ quadratic_form(moment * critic.doubled, len(self.P))
 
     def gauss_newton_step(self) -> Array | None:
         """Return `G^-1 E`, or None unless G is positive definite."""
-        return solve_definite(self.G, self.E)
+        return self._newton
 
     @cached_property
+    def _newton(self) -> Array | None:
+        return np.linalg.solve(self.G, self.E) if np.linalg.eigvalsh(self.G)[0] > 0.0 else None
+
+    @property
     def gap(self) -> float:
         """What one step would save at each time, as a share of the stage cost."""
-        step = self.gauss_newton_step()
-        return math.inf if step is None else float(np.vdot(self.E, step) / np.trace(self._stage))
+        step = self._newton
+        return math.inf if step is None else float(np.vdot(self.E, step) / self._stage.trace())
+
+
+def _iterate(
+    critic: Objective[Appraisal], point: Appraisal, move: Move, last: Step[Appraisal] | None
+) -> Step[Appraisal] | None:
+    """Take a step of policy iteration. Sampling error can make a good one raise the cost."""
+    for size in (1.0, 0.5, 0.25):
+        trial = critic.at(point.parameters + size * move.vector, point.shift)
+        if trial.cost < 2.0 * point.cost:
+            return Step(move, size, trial)
+    return None
+
+
+def _summed(first: Array, step: Array) -> tuple[Array, float]:
+    """Return the sum of `first @ step^k` over all k, and the headroom that the powers show.
+
+    The headroom is positive only if the powers vanish, which proves the second moment bounded.
+    """
+    total, size = first, float(np.vdot(step, step))
+    for length in (2**k for k in range(45)):
+        total, step = total + total.dot(step), step.dot(step)
+        before, size = size, float(np.vdot(step, step))
+        if size < 1e-12:
+            return total + total.dot(step), 0.25 * math.log(before / size) / length if size else 1.0
+        if not size < 1e40:
+            return total, min(0.0, 0.25 * (math.log(before) - math.log(size)) / length)
+    return total, 0.0

@@ -12,7 +12,7 @@ from gainsmith.exact import fused
 from gainsmith.optim.schedule import discount_of
 from gainsmith.policies.policy import Policy
 from gainsmith.problem.regulator import Regulator, frozen, zeros
-from gainsmith.sampled.critic import Critic, structured_backup
+from gainsmith.sampled.critic import Backup, Critic, structured_backup
 from gainsmith.sampled.dynamics import Model
 from gainsmith.sampled.frame import Frame
 from gainsmith.sampled.stage_cost import EXACT, Quadratic
@@ -66,7 +66,7 @@ class Design:
         n = len(self.P)
         return self.weight[n:, n:] + self.model.B.T @ self.P @ self.model.B
 
-    def reweighted(self, weight: Array, backup: Array | None = None) -> "Design":
+    def reweighted(self, weight: Array, backup: Backup | None = None) -> "Design":
         """Return the optimum for another weight or backup, about the same operating point."""
         K, P, trail = _optimum(self.model, weight, backup)
         return replace(self, weight=weight, K=K, P=P, trail=trail)
@@ -189,7 +189,7 @@ def _solve(matrix: Array, vector: Array, cutoff: float) -> Array:
     return linalg.lstsq(matrix, vector, cutoff, check_finite=False, lapack_driver="gelsy")[0]
 
 
-def _optimum(model: Model, weight: Array, backup: Array | None) -> tuple[Array, Array, Array]:
+def _optimum(model: Model, weight: Array, backup: Backup | None) -> tuple[Array, Array, Array]:
     """Return K, P and the trail, at the highest discount that the annealing reaches."""
     n, m = model.B.shape
     if backup is None and model.growing is not None:
