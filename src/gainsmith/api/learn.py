@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import linalg
 
 from gainsmith.api.learn_inputs import (
     StageCost,
@@ -143,7 +142,7 @@ def learn(
         weight, priced = known_cost(None if hidden else cost, setpoint, trim, spaces)
         mean, gaussian, root = family_of(policy, spaces.inputs)
         if root is None and isinstance(start, Policy) and start.covariance is not None:
-            root = linalg.cholesky(start.covariance, lower=True)
+            root = np.linalg.cholesky(start.covariance)
         method = method_for(method, mean, gaussian, spaces)
         plans = bool(verify) and budget is not None
         request = Request(mean, gaussian, root, method, weight, start, anneal, plans)

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import linalg
 
 from gainsmith.api.learning import CRITICS
 from gainsmith.arrays import Array
@@ -102,7 +101,7 @@ def family_of(policy: Any, inputs: int) -> tuple[Mean, Gaussian | None, Array | 
         root = covariance_root("covariance", family.covariance, inputs, "inputs")
         if root.shape[1] < inputs:
             raise InputError("covariance is singular; expected a positive definite one")
-        root = linalg.cholesky(root @ root.T, lower=True)
+        root = np.linalg.cholesky(root @ root.T)
     learned = entropy > 0.0 if family.learned is None else family.learned
     return mean, replace(family, entropy=entropy, learned=learned), root
 

@@ -9,8 +9,6 @@ import numpy as np
 from gainsmith.arrays import Array, BoolArray, IntArray
 from gainsmith.sampled.frame import Frame
 from gainsmith.sampled.regression import (
-    Weights,
-    fitted_weights,
     mean_square,
     products,
     quadratic_form,
@@ -19,6 +17,7 @@ from gainsmith.sampled.regression import (
     variance,
 )
 from gainsmith.sampled.transitions import Transitions
+from gainsmith.sampled.weighting import Weights, fitted_weights
 
 _MAX_NOISY_STATES = 20
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from gainsmith.arrays import Array
 from gainsmith.policies.policy import Policy
+from gainsmith.sampled.dither import SEGMENT, Dither
 from gainsmith.sampled.episodes import NO_GUARD, Episodes, Guard
 from gainsmith.sampled.frame import Bearings
 from gainsmith.sampled.identify import (
@@ -22,15 +23,13 @@ from gainsmith.sampled.identify import (
 from gainsmith.sampled.regression import quantile
 from gainsmith.sampled.runner import Runner
 from gainsmith.sampled.stepping import CAPPED, TERMINATED, TRUNCATED
-from gainsmith.sampled.synthesis import LAST_SHIFT, Design
+from gainsmith.sampled.synthesis import Design
 from gainsmith.sampled.transitions import Transitions
 
 MAX_STEPS = 20_000
 _GROWTH = 1.3  # The data grow by this factor between fits.
-_SEGMENT = 10  # The dither keeps one amplitude for so many steps.
 _SETTLED = 1e-3
 _CLEARLY_WORSE = 0.5  # As a share of the cost.
-_GOLDEN = (math.sqrt(5.0) - 1.0) / 2.0
 
 
 @dataclass
@@ -55,25 +54,23 @@ class Explorer:
     _parts: list[Transitions] = field(default_factory=list)
     _past: list[tuple[int, Policy]] = field(default_factory=list)
     _rows: int = 0
-    _segments: int = 0
     _wild: bool = False
     _fell: bool = False
     _guard: Guard = NO_GUARD
 
     def __post_init__(self) -> None:
-        self._half_range = 0.5 * np.diff(self.brief.limits, axis=0)[0]
-        self._highest = np.where(self._half_range < math.inf, self._half_range, 1.0)
-        self._lowest = 0.01 * self._highest
+        self._dither, self._unknowns = Dither(self.brief.limits), sum(self.policy.form[:2]) + 2
 
     @property
     def data(self) -> Transitions:
         """All steps so far."""
-        self._parts = [Transitions.joined(self._parts)]
+        if len(self._parts) > 1:
+            self._parts = [Transitions.joined(self._parts)]
         return self._parts[0]
 
     def run(self) -> None:
         """Go on until the design settles, or the steps run out."""
-        runner, due = self.runner, sum(self.policy.form[:2]) + 2
+        runner, due = self.runner, self._unknowns
         try:
             while room := max(min(runner.left, MAX_STEPS - runner.steps), 0) // runner.source.width:
                 self._play(int(room))
@@ -97,10 +94,10 @@ class Explorer:
             policy, guard, cap = replace(policy, parameters=policy.parameters.copy()), NO_GUARD, 3
             policy.layers()[0][:] = 0.0
         cap = min(cap, room, runner.horizon)
-        episodes = self._collect(policy, guard, self._noise(cap, quiet), None)
+        episodes = self._collect(policy, guard, self._noise(count, cap, quiet), None)
         self._holds = bool({CAPPED, TRUNCATED} & {*episodes.endings.tolist()})
         self._held |= self._holds
-        telling = cap >= min(_SEGMENT, runner.horizon) and not self._wild
+        telling = cap >= min(SEGMENT, runner.horizon) and not self._wild
         if self.findings is not None and telling and not episodes.fell.any():
             self._proven = self.findings.design
         clipped = (self._parts[-1].actions[:, None] == self.brief.limits).any(1)
@@ -111,7 +108,8 @@ class Explorer:
         challenger, proven, self._challenger = self._challenger, self._proven, None
         assert challenger is not None
         assert proven is not None
-        data, noise, seed = self.data, self._noise(cap, True), self.runner.seed()
+        runner, data = self.runner, self.data
+        noise, seed = self._noise(runner.source.width, cap, True), runner.seed()
         old, new = (
             self._collect(x.policy, _guard(data, x), noise, seed)
             for x in (proven, challenger.design)
@@ -135,23 +133,9 @@ class Explorer:
         self._fell |= bool((episodes.fell & (episodes.endings == TERMINATED)).any())
         return episodes
 
-    def _noise(self, steps: int, quiet: bool) -> Array:
-        return np.stack([self._dither(steps, quiet) for _ in range(self.runner.source.width)])
-
-    def _dither(self, steps: int, quiet: bool) -> Array:
-        """Return white noise plus a held part, which stirs slow plants, at varied amplitudes."""
-        rng, m, segments = self.runner.rng, len(self._highest), -(-steps // _SEGMENT)
-        levels = (0.7 + _GOLDEN * (self._segments + np.arange(segments))) % 1.0
-        # While large steps fit as well as small ones, they teach the most.
-        found = self.findings and self.findings.design
-        even = found and found.model.even and found.cost.unexplained < 1e-3
-        quiet |= self._rows < sum(self.policy.form[:2]) + 2  # The first fit has no rows to spare.
-        levels = 0.4 * levels if quiet else levels ** (0.15 if even else 1.0)
-        self._segments += segments
-        sizes = self._lowest * (self._highest / self._lowest) ** levels[:, None]
-        held = 0.4 * rng.uniform(-1.0, 1.0, (segments, 1, m))
-        noise = sizes[:, None] * (rng.uniform(-1.0, 1.0, (segments, _SEGMENT, m)) + held)
-        return noise.reshape(-1, m)[:steps]
+    def _noise(self, count: int, steps: int, quiet: bool) -> Array:
+        quiet |= self._rows < self._unknowns  # The first fit has no rows to spare.
+        return self._dither.draw(self.runner.rng, count, steps, quiet)
 
     def _refit(self) -> bool:
         """Fit again, and return whether the design has settled."""
@@ -173,7 +157,7 @@ class Explorer:
         if self._challenger is not None:
             return False
         self._adopt(findings)
-        if self.brief.lstdq and found.shift > 2.0 * LAST_SHIFT:
+        if self.brief.lstdq and not found.stabilises:
             return False  # Critics too noisy to anneal agree with each other, on a poor gain.
         rough = 1e-5 < found.cost.unexplained < 1.0  # Two such fits can agree by chance.
         if not (held and self._rows >= (2000 if rough else 300) + 2 * len(found.weight) ** 2):
@@ -198,24 +182,9 @@ class Explorer:
         self.findings, self.policy = findings, found.policy
         self.fitted(findings)
         self._guard = _guard(data, found)
-        self._adapt_dither(data, found)
-
-    def _adapt_dither(self, data: Transitions, found: Design) -> None:
-        """Keep the dither in proportion to the starts, where the limits say little of that."""
-        model, p = found.model, len(found.frame.kept)
-        spread = np.sqrt(start_moment(data, found, 100).diagonal()[:p])
-        F, response, peak = model.A - model.B @ found.K, model.B, np.zeros(len(found.K))
-        spread = np.where(spread > 0.05, spread, np.inf if spread.max() > 0.05 else 1.0)
-        for _ in range(_SEGMENT):
-            peak = np.maximum(peak, np.abs(response[:p] / spread[:, None]).max(0))
-            response = F @ response + model.B
-        natural = found.frame.input_scale / np.maximum(np.nan_to_num(peak), 1e-12)
-        wanted = np.clip(60.0 * natural, 0.1 * self._highest, 5.0 * self._highest)
-        starts = data.observations[data.age == 0]
-        if not np.ptp(starts[:, found.frame.kept], axis=0).any() and self._holds:
-            wanted = np.maximum(wanted, self._highest)  # One fixed start gives no proportion.
-        self._highest = np.minimum(self._half_range, wanted)
-        self._lowest = np.clip(0.1 * natural, 1e-3 * self._highest, 0.01 * self._highest)
+        starts = data.starts[:, found.frame.kept]
+        varied = bool((starts != starts[0]).any())  # One fixed start gives no proportion.
+        self._dither.adapt(found, start_moment(data, found, 100), varied or not self._holds)
 
 
 def _guard(data: Transitions, found: Design) -> Guard:

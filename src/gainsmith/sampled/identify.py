@@ -13,9 +13,11 @@ from gainsmith.sampled.critic import lstdq_backup
 from gainsmith.sampled.dynamics import Model
 from gainsmith.sampled.frame import Bearings, Frame, frame_about
 from gainsmith.sampled.memory import useful_memory
+from gainsmith.sampled.operating_point import design
+from gainsmith.sampled.optimum import FIRST_SHIFT
 from gainsmith.sampled.regression import nearness, solve
 from gainsmith.sampled.saturation import tempered
-from gainsmith.sampled.synthesis import Design, design
+from gainsmith.sampled.synthesis import Design
 from gainsmith.sampled.transitions import Transitions
 
 _SIMPLER_IF_WITHIN = 0.3
@@ -41,7 +43,7 @@ class Findings(NamedTuple):
 
 def start_centre(data: Transitions) -> Array:
     """Return the mean first observation, with zero where it may well be zero."""
-    starts = data.observations[data.age == 0]
+    starts = data.starts
     mean, error = starts.mean(0), starts.std(0) / np.sqrt(max(len(starts) - 3, 0.1))
     return np.where(np.abs(mean) > 3.5 * error, mean, 0.0)
 
@@ -49,7 +51,7 @@ def start_centre(data: Transitions) -> Array:
 def start_errors(data: Transitions, found: Design) -> Array:
     """Return each episode's first signals, less their value at the set point."""
     p, m = len(found.frame.kept), len(found.action)
-    starts = found.frame.seen(data.observations[data.age == 0]) - found.state[:p]
+    starts = found.frame.seen(data.starts) - found.state[:p]
     return found.model.at_rest(starts, np.zeros((len(starts), m)))
 
 
@@ -181,5 +183,5 @@ def _by_lstdq(data: Transitions, found: Design) -> Design:
     signals = found.model.signals - np.append(found.state, found.action)
     backup = lstdq_backup(signals, found.frame.seen(data.following) - found.state)
     if backup is None:
-        return replace(found, K=0.0 * found.K, trail=np.array([[25.0, 0.0]]))
+        return replace(found, K=0.0 * found.K, shift=FIRST_SHIFT)
     return found.reweighted(found.weight, backup)

@@ -1,7 +1,6 @@
 """Whether the past predicts what the present observation cannot, and how much past."""
 
 import numpy as np
-from scipy import linalg
 
 from gainsmith.arrays import Array
 from gainsmith.sampled.dynamics import Model
@@ -34,7 +33,7 @@ def useful_memory(data: Transitions, frame: Frame, present: Model) -> int:
     # The triangle of one QR factorisation gives the residual of every shorter memory.
     X = np.hstack([np.ones((len(rows), 1)), present.signals[rows, p:]])
     X = np.hstack([X, frame.stacked(data, rows, max(sizes)), change])
-    parts = linalg.qr(X * np.sqrt(w)[:, None], mode="r")[0][: X.shape[1], -p:] ** 2 / w.sum()
+    parts = np.linalg.qr(X * np.sqrt(w)[:, None], mode="r")[:, -p:] ** 2 / w.sum()
     best, left = 0, parts[1 + m + p :].sum(0)
     for memory, size in sizes.items():
         # What a smooth plant leaves unexplained is judged against a difference of that order.

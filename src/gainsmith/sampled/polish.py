@@ -4,7 +4,6 @@ import contextlib
 import math
 
 import numpy as np
-from scipy import linalg
 
 from gainsmith.arrays import Array
 from gainsmith.optim import directions
@@ -17,7 +16,7 @@ from gainsmith.sampled.rollouts import Rollouts
 from gainsmith.sampled.runner import OutOfSteps, Runner
 from gainsmith.sampled.sample import Sample
 from gainsmith.sampled.searched import Searched
-from gainsmith.sampled.synthesis import LAST_SHIFT, Design
+from gainsmith.sampled.synthesis import Design
 from gainsmith.sampled.transitions import Transitions
 from gainsmith.sampled.trials import Shortcut, Trials
 
@@ -31,7 +30,7 @@ def _is_linear(found: Design, data: Transitions) -> bool:
     """Return whether the model's errors do not grow with size, and no start saturates."""
     model, (low, high) = found.model, found.frame.limits
     even = model.even and not model.instrumented
-    actions = found.policy(data.observations[data.age == 0])
+    actions = found.policy(data.starts)
     found.policy.reset()
     exact = np.abs(model.residuals).max() < 1e-5 * np.abs(model.signals).max()
     return bool((even or exact) and ((low < actions) & (actions < high)).all())
@@ -43,7 +42,9 @@ def _metric(found: Design, moment: Array, root: Array, horizon: int) -> Array:
     for _ in range(math.ceil(math.log2(horizon + 1))):
         visited, F = visited + F @ visited @ F.T, F @ F
     back, precision = found.back, np.linalg.inv(root @ root.T)
-    return linalg.block_diag(np.kron(precision, back @ visited @ back.T / horizon), precision)
+    gain = np.kron(precision, back @ visited @ back.T / horizon)
+    corner = np.zeros((len(gain), len(root)))
+    return np.block([[gain, corner], [corner.T, precision]])
 
 
 def polished(runner: Runner, found: Design, data: Transitions, offset: bool) -> Policy | None:
@@ -59,7 +60,7 @@ def polished(runner: Runner, found: Design, data: Transitions, offset: bool) -> 
     free = np.flatnonzero(units)
     if len(free) > _MAX_PARAMETERS or runner.left < _LEAST_EPISODES * horizon or not typical > 0.0:
         return None
-    if found.shift > 2.0 * LAST_SHIFT:  # The model says nothing to start from.
+    if not found.stabilises:  # The model says nothing to start from.
         return None
     flat = len(np.unique(data.costs[~data.terminal])) < 2  # Then only falls can be improved on.
     if flat and not runner.run(policy, np.full(runner.whole(3), horizon), partial=True).fell.any():

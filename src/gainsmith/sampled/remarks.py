@@ -5,7 +5,7 @@ import numpy as np
 from gainsmith.optim.schedule import discount_of
 from gainsmith.problem.regulator import name_signals
 from gainsmith.sampled.stage_cost import EXACT
-from gainsmith.sampled.synthesis import LAST_SHIFT, Design
+from gainsmith.sampled.synthesis import Design
 
 
 def remarks(found: Design) -> tuple[str, ...]:
@@ -34,7 +34,7 @@ def remarks(found: Design) -> tuple[str, ...]:
         notes.append("the set point was still moving, or lies beyond the data; more steps may help")
     if found.tempered:
         notes.append("the gain was tempered to suit the limits")
-    if found.shift > 2.0 * LAST_SHIFT:
+    if not found.stabilises:
         notes.append(
             f"the annealing stopped at discount {discount_of(found.shift):.6g}: the fitted plant "
             "could not be stabilised"

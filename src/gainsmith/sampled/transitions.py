@@ -30,6 +30,11 @@ class Transitions(NamedTuple):
     dither: Array
     """The part of the action that was random, and so owes nothing to sensor noise."""
 
+    @property
+    def starts(self) -> Array:
+        """Each episode's first observation."""
+        return self.observations[self.age == 0]
+
     @classmethod
     def of(cls, episodes: Episodes) -> "Transitions":
         """Return the steps of some episodes, but for any that overflowed."""
