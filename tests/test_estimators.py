@@ -11,7 +11,7 @@ import gainsmith as gs
 from gainsmith.optim.schedule import shift_of
 from gainsmith.policies.act import Form
 from gainsmith.sampled import estimators
-from gainsmith.sampled.critic import Backup, Critic, lstdq_backup
+from gainsmith.sampled.critic import Critic, lstdq_backup
 from gainsmith.sampled.regression import quantile
 from gainsmith.sampled.rollouts import Rollouts
 from gainsmith.sampled.runner import Runner
@@ -88,7 +88,7 @@ def test_the_actor_critic_gives_the_gradient_from_every_visited_state():
 def test_the_lstdq_critic_is_exact_without_noise():
     signals = np.random.default_rng(0).normal(size=(40, 4))
     backup = lstdq_backup(signals, signals @ np.hstack([A, B]).T)
-    point = Critic(backup, np.diag([1, 1, 0.5, 0.5]), 2).at(K, shift_of(DISCOUNT))
+    point = Critic(backup.forms, np.diag([1, 1, 0.5, 0.5]), 2).at(K, shift_of(DISCOUNT))
     exact = gs.evaluate(PLANT, COST, K, discount=DISCOUNT)
     assert point.cost == pytest.approx(exact.cost)
     np.testing.assert_allclose(point.gradient, exact.gradient, rtol=1e-7)
@@ -97,7 +97,7 @@ def test_the_lstdq_critic_is_exact_without_noise():
 def test_a_critic_that_doubts_stability_gives_no_finite_cost():
     backup = np.zeros((3, 3, 3))
     backup[1, 0, 1] = backup[1, 1, 0] = -1.0  # Only the cross term grows, so P stays definite.
-    critic, gain = Critic(Backup(backup), np.eye(3), 2), np.zeros((1, 2))
+    critic, gain = Critic(backup, np.eye(3), 2), np.zeros((1, 2))
     assert [critic.at(gain, shift).cost for shift in (0.0, 1.0, 0.1)] == [np.inf, 2.0, np.inf]
 
 

@@ -142,7 +142,7 @@ def learn(
         weight, priced = known_cost(None if hidden else cost, setpoint, trim, spaces)
         mean, gaussian, root = family_of(policy, spaces.inputs)
         if root is None and isinstance(start, Policy) and start.covariance is not None:
-            root = np.linalg.cholesky(start.covariance)
+            root = np.asarray(np.linalg.cholesky(start.covariance))
         method = method_for(method, mean, gaussian, spaces)
         plans = bool(verify) and budget is not None
         request = Request(mean, gaussian, root, method, weight, start, anneal, plans)

@@ -101,7 +101,7 @@ def family_of(policy: Any, inputs: int) -> tuple[Mean, Gaussian | None, Array | 
         root = covariance_root("covariance", family.covariance, inputs, "inputs")
         if root.shape[1] < inputs:
             raise InputError("covariance is singular; expected a positive definite one")
-        root = np.linalg.cholesky(root @ root.T)
+        root = np.asarray(np.linalg.cholesky(root @ root.T))
     learned = entropy > 0.0 if family.learned is None else family.learned
     return mean, replace(family, entropy=entropy, learned=learned), root
 

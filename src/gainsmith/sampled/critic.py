@@ -25,12 +25,10 @@ from gainsmith.sampled.regression import (
     quadratic_form,
     solve,
     variance,
+    with_ones,
 )
 
 MAX_LSTDQ_SIGNALS = 40
-_SCHEDULE = Schedule(
-    max_steps=200, max_stage_steps=5, max_stages=40, final_tolerance=1e-7, least_headroom=1e-3
-)
 
 
 class Backup(NamedTuple):
@@ -42,7 +40,7 @@ class Backup(NamedTuple):
 
 def structured_backup(model: Model) -> Backup:
     """Return the backup under a predictor and its growing noise."""
-    n, step = len(model.A), np.hstack([model.A, model.B])
+    n, step = len(model.A), model.step
     basis = quadratic_form(np.eye(n * (n + 1) // 2), n)
     forms = step.T @ basis @ step
     if model.growing is not None:
@@ -57,7 +55,7 @@ def lstdq_backup(signals: Array, following: Array) -> Backup | None:
     terms = (size + 1) * (size + 2) // 2
     if count < terms + 3:
         return None
-    X = np.concatenate([products(signals), signals, np.ones((count, 1))], axis=1)
+    X = with_ones(products(signals), signals)
     weights, (i, j) = nearness(signals), pairs(following.shape[1])
     found = solve(X, products(following), weights)
     squares = following**2
@@ -68,20 +66,24 @@ def lstdq_backup(signals: Array, following: Array) -> Backup | None:
 
 
 class Critic:
-    """The objective: the trace of a gain's cost-to-go, by a backup."""
+    """The objective: the trace of a gain's cost-to-go, by a `Backup`'s forms and error."""
 
-    def __init__(self, backup: Backup, weight: Array, states: int) -> None:
-        self.backup, self.weight, self.upper = backup, weight, pairs(states)
+    def __init__(self, forms: Array, weight: Array, states: int, error: float = 0.0) -> None:
+        self.forms, self.weight, self.upper, self.error = forms, weight, pairs(states), error
         self.identity = np.eye(states)
         self.doubled = 2.0 - self.identity[self.upper]
+        self._last: Appraisal | None = None
 
     def at(self, parameters: Array, shift: float, ceiling: float = math.inf) -> "Appraisal":
-        """Evaluate a gain."""
-        return Appraisal(self, parameters, shift)
+        """Evaluate a gain. Annealing begins at the point that `first_shift` has just found."""
+        last = self._last
+        if last is None or last.parameters is not parameters or last.shift != shift:
+            self._last = last = Appraisal(self, parameters, shift)
+        return last
 
     def first_shift(self, parameters: Array, target: float) -> float:
         """Return a shift at which this gain has finite cost."""
-        point, error = self.at(parameters, target), self.backup.error
+        point, error = self.at(parameters, target), self.error
         if point.headroom < 1e-3 + error:  # Near the boundary, the error would swamp P.
             point = self.at(parameters, target - point.headroom + 0.05 + error)
         while point.shift < 30.0 and point.cost == math.inf:  # A regression can be indefinite.
@@ -89,10 +91,19 @@ class Critic:
         return point.shift
 
     def optimum(self, target: float) -> "Annealing[Appraisal]":
-        """Anneal from the zero gain, by Gauss-Newton steps."""
-        states = len(self.identity)
+        """Anneal from the zero gain, by Gauss-Newton steps, as finely as the error warrants."""
+        states, error = len(self.identity), self.error
         start = np.zeros((len(self.weight) - states, states))
-        return anneal(self, start, target, Method(directions.gauss_newton, _iterate), _SCHEDULE)
+        schedule = Schedule(
+            max_steps=200,
+            max_stage_steps=5,
+            max_stages=40,
+            final_tolerance=1e-7 + 0.01 * error**2,
+            least_headroom=1e-3 + min(error, 0.1),
+        )
+        run = anneal(self, start, target, Method(directions.gauss_newton, _iterate), schedule)
+        self._last = None  # It refers back, which would keep large arrays alive.
+        return run
 
 
 class Appraisal:
@@ -102,7 +113,7 @@ class Appraisal:
 
     def __init__(self, critic: Critic, K: Array, shift: float) -> None:
         self.parameters, self.shift, self.cost, self._critic = K, shift, math.inf, critic
-        (forms, error), n, discount = critic.backup, K.shape[1], discount_of(shift)
+        forms, n, discount = critic.forms, K.shape[1], discount_of(shift)
         law = np.concatenate([critic.identity, -K])
         self._step = (law.T @ forms @ law)[:, *critic.upper] * (discount * critic.doubled)
         self._stage = law.T.dot(critic.weight).dot(law)
@@ -111,7 +122,7 @@ class Appraisal:
             return
         self.P = quadratic_form(terms, n)
         # Where the data are thin, sampling error leaves a sound critic's P slightly indefinite.
-        if np.linalg.eigvalsh(self.P)[0] > -(1e-9 + 3.0 * error) * self.P.trace():
+        if np.linalg.eigvalsh(self.P)[0] > -(1e-9 + 3.0 * critic.error) * self.P.trace():
             H = critic.weight + discount * np.einsum("k,kab->ab", terms, forms)
             self.G, self.cost = H[n:, n:], float(self.P.trace())
             self.E = self.G.dot(K) - H[n:, :n]
@@ -158,8 +169,11 @@ def _summed(first: Array, step: Array) -> tuple[Array, float]:
     for length in (2**k for k in range(45)):
         total, step = total + total.dot(step), step.dot(step)
         before, size = size, float(np.vdot(step, step))
-        if size < 1e-12:
-            return total + total.dot(step), 0.25 * math.log(before / size) / length if size else 1.0
+        if size < 1e-2:  # Products with a vector finish the sum sooner than squarings would.
+            whole = total
+            for _ in range(10):
+                whole = total + whole.dot(step)
+            return whole, 0.25 * math.log(before / size) / length if size else 1.0
         if not size < 1e40:
             return total, min(0.0, 0.25 * (math.log(before) - math.log(size)) / length)
     return total, 0.0

@@ -9,12 +9,14 @@ import numpy as np
 from gainsmith.arrays import Array, BoolArray, IntArray
 from gainsmith.sampled.frame import Frame
 from gainsmith.sampled.regression import (
+    inverse_gram,
     mean_square,
     products,
     quadratic_form,
     semidefinite,
     solve,
     variance,
+    with_ones,
 )
 from gainsmith.sampled.transitions import Transitions
 from gainsmith.sampled.weighting import Weights, fitted_weights
@@ -43,47 +45,68 @@ class Model:
     instrumented: bool = False
 
     @cached_property
+    def step(self) -> Array:
+        """`[A B]`."""
+        return np.concatenate([self.A, self.B], axis=1)
+
+    @cached_property
     def even(self) -> bool:
         """Whether large steps are predicted about as well as small ones."""
-        errors = self.residuals[np.argsort((self.signals**2).sum(1))] ** 2
-        near, far = (
-            part.mean(0) for part in (errors[: len(errors) // 2], errors[-len(errors) // 4 :])
-        )
-        return bool((far < 2.0 * near).all())
+        errors = self.residuals[np.vecdot(self.signals, self.signals).argsort()] ** 2
+        near, far = errors[: len(errors) // 2], errors[-len(errors) // 4 :]
+        return bool((len(near) * far.sum(0) < 2.0 * len(far) * near.sum(0)).all())
+
+    @property
+    def linear(self) -> bool:
+        """Whether the errors are only noise or rounding."""
+        return self.even or np.abs(self.residuals).max() < 1e-5 * np.abs(self.signals).max()
+
+    @cached_property
+    def strides(self) -> list[Array]:
+        """A to the powers 1, 2, 4, 8 and 16, with any growth taken out."""
+        powers = [self.A / max(1.0, np.abs(np.linalg.eigvals(self.A)).max())]
+        while len(powers) < 5:
+            powers.append(powers[-1].dot(powers[-1]))
+        return powers
 
     def at_rest(self, seen: Array, applied: Array) -> Array:
         """Return the signals after an observation and an action have lasted for long."""
-        return np.hstack([seen, *[seen, applied] * self.memory])
+        return np.concatenate([seen, *[seen, applied] * self.memory], axis=-1)
 
 
 def fit(data: Transitions, frame: Frame, memory: int, origin: Array | None) -> Model:
     """Fit a predictor. It rests at `origin`, a point (y, u), unless the data say otherwise."""
     rows = np.flatnonzero(data.age >= memory)
-    signals = np.hstack([frame.stacked(data, rows, memory), frame.applied(data.actions[rows])])
-    p, m, count = len(frame.kept), len(frame.trim), len(rows)
-    change = frame.seen(data.following[rows]) - signals[:, :p]
-    X = np.hstack([signals, np.ones((count, 1))])
-    moved = change.any(1) | (
-        not change.any()
-    )  # Steps held by friction fit any model with no input.
-    sizes = (X[moved, :p] ** 2).sum(1), (signals[moved, -m:] ** 2).sum(1)
-    weights = Weights(np.zeros(count), np.zeros(count))
-    weights.plain[moved], weights.robust[moved] = fitted_weights(X[moved], change[moved], *sizes)
-    w = weights.robust
-    lags = np.arange(p, signals.shape[1] - m)
+    signals, p, m = frame.signals(data, rows, memory), len(frame.kept), len(frame.trim)
+    X, change = with_ones(signals), frame.seen(data.following[rows]) - signals[:, :p]
+    weights = _weights(X, change, signals[:, :p], signals[:, -m:])
+    w, count, lags = weights.robust, len(rows), np.arange(p, signals.shape[1] - m)
     regress = _wary_of_lags(X, change, w, lags) if memory else lambda X: solve(X, change, w)
     found = regress(X)
+    residuals = change - X.dot(found)
     if origin is not None:
         rest = np.concatenate([origin[:p], *[origin] * memory, origin[p:]])
         slopes = regress(signals - rest)
-        through = np.vstack([slopes, -rest @ slopes])
-        spare = w.sum() ** 2 / w.dot(w) - X.shape[1]
-        free, tied = (mean_square(change - X @ c, w) for c in (found, through))
-        if count < X.shape[1] + 3:  # Too few rows to test by, so only a clear misfit counts.
-            free = 1e-5 * mean_square(change, w)
-        if (tied <= free * (1 + 12 / max(spare, 1.0)) + 1e-24).all():
-            found = through
-    return _assembled(found, memory, m, rows, signals, weights, change - X @ found)
+        through = np.concatenate([slopes, [-rest.dot(slopes)]])
+        tied, spare = change - X.dot(through), w.sum() ** 2 / w.dot(w) - X.shape[1]
+        # With too few rows to test by, only a clear misfit counts.
+        free = (
+            mean_square(residuals, w) if count >= X.shape[1] + 3 else 1e-5 * mean_square(change, w)
+        )
+        if (mean_square(tied, w) <= free * (1 + 12 / max(spare, 1.0)) + 1e-24).all():
+            found, residuals = through, tied
+    return _assembled(found, memory, m, rows, signals, weights, residuals)
+
+
+def _weights(X: Array, change: Array, seen: Array, applied: Array) -> Weights:
+    """Weight the steps. Those held by friction get none, as they fit any model with no input."""
+    columns = X, change, np.vecdot(seen, seen), np.vecdot(applied, applied)
+    moved = np.vecdot(change, change) > 0.0
+    if np.count_nonzero(moved) in (0, len(X)):
+        return fitted_weights(*columns)
+    weights = np.zeros((2, len(X)))
+    weights[:, moved] = fitted_weights(*(x[moved] for x in columns))
+    return Weights(*weights)
 
 
 def _wary_of_lags(X: Array, change: Array, w: Array, lags: IntArray) -> Callable[[Array], Array]:
@@ -140,13 +163,13 @@ def echo(data: Transitions, model: Model) -> Array:
     later = np.flatnonzero(data.age[model.rows] > model.memory)
     if len(later) < 20:
         return np.zeros(model.residuals.shape[1])
-    scaled = model.residuals * np.sqrt(model.weights.robust)[:, None]
-    now, before = scaled[later], scaled[later - 1]
-    size = np.sqrt((now**2).sum(0) * (before**2).sum(0)) + 1e-300
-    value, error = (now * before).sum(0) / size, np.linalg.norm(now * before, axis=0) / size
-    w, p = model.weights.robust, len(value)
-    change = model.signals @ np.hstack([model.A - np.eye(len(model.A)), model.B])[:p].T
+    w, p = model.weights.robust, model.residuals.shape[1]
+    change = model.signals.dot(model.step[:p].T) - model.signals[:, :p]
     audible = _audible(mean_square(model.residuals, w), change, w)
+    scaled = model.residuals * np.sqrt(w)[:, None]
+    now, before = scaled[later].T, scaled[later - 1].T
+    both, size = now * before, np.sqrt(np.vecdot(now, now) * np.vecdot(before, before)) + 1e-300
+    value, error = np.vecdot(now, before) / size, np.sqrt(np.vecdot(both, both)) / size
     return audible * np.sign(value) * np.maximum(np.abs(value) - 3.0 * error, 0.0)
 
 
@@ -156,10 +179,9 @@ def instrumented(data: Transitions, frame: Frame, present: Model) -> Model | Non
     rows = np.flatnonzero(data.age >= lags)
     if len(rows) < 5 * lags * (p + m):
         return None
-    ones, w = np.ones((len(rows), 1)), present.weights.robust[rows]
-    dither = data.dither[rows] / frame.input_scale
-    tools = np.hstack([frame.stacked(data, rows, lags)[:, p:], dither, ones])
-    X = np.hstack([present.signals[rows], ones])
+    w, dither = present.weights.robust[rows], data.dither[rows] / frame.input_scale
+    tools = with_ones(frame.signals(data, rows, lags)[:, p:-m], dither)
+    X = with_ones(present.signals[rows])
     change = frame.seen(data.following[rows]) - X[:, :p]
     found = solve(tools @ solve(tools, X, w), change, w)
     weights = Weights(present.weights.plain[rows], w)
@@ -172,17 +194,16 @@ def with_growing_noise(model: Model) -> Model:
     (count, size), p, w = model.signals.shape, model.residuals.shape[1], model.weights.plain**2
     if model.memory or p > _MAX_NOISY_STATES or count < 20 * (size + 2):
         return model
-    squares, errors = model.signals**2, products(model.residuals)
-    X = np.column_stack([squares, squares.sum(1) ** 2, np.ones(count)])
-    total = (model.residuals**2).sum(1)
-    influence = np.linalg.pinv((X.T * w) @ X, hermitian=True) @ (X.T * w)
-    slopes = influence @ total
-    uncertainty = np.linalg.norm(influence * (total - X @ slopes), axis=1)
+    X = with_ones(model.signals**2, np.vecdot(model.signals, model.signals)[:, None] ** 2)
+    total = np.vecdot(model.residuals, model.residuals)
+    influence = inverse_gram(X, w).dot(X.T * w)
+    slopes = influence.dot(total)
+    uncertainty = np.sqrt((influence**2).dot((total - X.dot(slopes)) ** 2))
     clear = np.flatnonzero((slopes > np.maximum(4.0 * uncertainty, 0.01))[:size])
     if not len(clear):
         return model
     growing = np.zeros((size, p, p))
-    found = solve(X[:, [*clear, -1]], errors, w)[:-1]
+    found = solve(X[:, [*clear, -1]], products(model.residuals), w)[:-1]
     for index, upper in zip(clear, quadratic_form(found, p), strict=True):
         growing[index] = semidefinite(2.0 * upper - np.diag(upper.diagonal()))
     return replace(model, growing=growing)

@@ -16,10 +16,10 @@ from gainsmith.sampled.identify import (
     Findings,
     bearings_after,
     identify,
-    is_quiet,
     start_centre,
     start_moment,
 )
+from gainsmith.sampled.pace import Pace
 from gainsmith.sampled.regression import quantile
 from gainsmith.sampled.runner import Runner
 from gainsmith.sampled.stepping import CAPPED, TERMINATED, TRUNCATED
@@ -27,8 +27,6 @@ from gainsmith.sampled.synthesis import Design
 from gainsmith.sampled.transitions import Transitions
 
 MAX_STEPS = 20_000
-_GROWTH = 1.3  # The data grow by this factor between fits.
-_SETTLED = 1e-3
 _CLEARLY_WORSE = 0.5  # As a share of the cost.
 
 
@@ -52,14 +50,14 @@ class Explorer:
     _holds: bool = False  # Whether the last episode ran its course,
     _held: bool = False  # and whether any has since the last fit.
     _parts: list[Transitions] = field(default_factory=list)
-    _past: list[tuple[int, Policy]] = field(default_factory=list)
     _rows: int = 0
     _wild: bool = False
     _fell: bool = False
     _guard: Guard = NO_GUARD
 
     def __post_init__(self) -> None:
-        self._dither, self._unknowns = Dither(self.brief.limits), sum(self.policy.form[:2]) + 2
+        self._dither = Dither(self.brief.limits)
+        self._pace = Pace(sum(self.policy.form[:2]) + 2, self.brief.lstdq)
 
     @property
     def data(self) -> Transitions:
@@ -70,38 +68,49 @@ class Explorer:
 
     def run(self) -> None:
         """Go on until the design settles, or the steps run out."""
-        runner, due = self.runner, self._unknowns
+        runner, pace = self.runner, self._pace
         try:
             while room := max(min(runner.left, MAX_STEPS - runner.steps), 0) // runner.source.width:
                 self._play(int(room))
-                if self._rows >= due:
-                    due = math.ceil(_GROWTH * self._rows)
-                    if self._refit():
+                if self._rows >= pace.due:
+                    foreseen = self._rows < pace.latest and self._foreseen()
+                    pace.wait(self._rows, foreseen)
+                    if not foreseen and self._refit():
                         return
         finally:  # Even after a failure, the newest data are worth a fit.
-            if self._rows > (self._past[-1][0] if self._past else 1):
+            if self._rows > (pace.past[-1][0] if pace.past else 1):
                 self._refit()
 
+    def _foreseen(self) -> bool:
+        """Return whether the design held, and predicted the steps since it was fitted."""
+        assert self.findings is not None
+        steady = self._held and self._dither.steady and not self._wild
+        return steady and self.findings.design.predicts(self.data, self._pace.past[-1][0])
+
     def _play(self, room: int) -> None:
-        runner, count = self.runner, self.runner.source.width
-        cap, quiet = min(max(2, self._rows // (8 * count)), runner.horizon), False
+        runner, width = self.runner, self.runner.source.width
+        cap, quiet, rounds = min(max(2, self._rows // (8 * width)), runner.horizon), False, 1
         if self._challenger is not None and room >= max(cap, 2):
             return self._contest(min(cap, room // 2))
-        if self.seeks_horizon and self._holds and self._rows >= 200 and not runner.knows_horizon:
-            cap, quiet = min(runner.horizon, 3 * self._rows // count), True
         policy, guard = self.policy, self._guard
+        if self.seeks_horizon and self._holds and self._rows >= 200 and not runner.knows_horizon:
+            cap, quiet = min(runner.horizon, 3 * self._rows // width), True
+        elif (self._pace.latest or not self._rows) and not self._wild:  # No need to watch each.
+            wanted = math.ceil((self._pace.due - self._rows) / (cap * width))
+            rounds = max(min(wanted, room // cap), 1)
         if self._wild:  # A poor gain saturates, which drowns the dither and so keeps the fit poor.
             policy, guard, cap = replace(policy, parameters=policy.parameters.copy()), NO_GUARD, 3
             policy.layers()[0][:] = 0.0
         cap = min(cap, room, runner.horizon)
-        episodes = self._collect(policy, guard, self._noise(count, cap, quiet), None)
-        self._holds = bool({CAPPED, TRUNCATED} & {*episodes.endings.tolist()})
+        episodes = self._collect(policy, guard, self._noise(rounds * width, cap, quiet), None)
+        self._holds = not {CAPPED, TRUNCATED}.isdisjoint(episodes.endings.tolist())
         self._held |= self._holds
         telling = cap >= min(SEGMENT, runner.horizon) and not self._wild
-        if self.findings is not None and telling and not episodes.fell.any():
+        if self.findings and telling and not episodes.fell.reshape(rounds, -1).any(1).all():
             self._proven = self.findings.design
-        clipped = (self._parts[-1].actions[:, None] == self.brief.limits).any(1)
-        self._wild = not self._wild and 2 * clipped.sum() > clipped.size
+        actions = self._parts[-1].actions
+        clipped = int(np.count_nonzero(actions[:, None] == self.brief.limits))
+        self._wild = not self._wild and 2 * clipped > actions.size
 
     def _contest(self, cap: int) -> None:
         """Adopt the challenger, unless the proven design holds and does clearly better."""
@@ -130,43 +139,34 @@ class Explorer:
         episodes = self.runner.run(policy, caps, seed=seed, noise=noise, guard=guard, partial=True)
         self._parts.append(Transitions.of(episodes))
         self._rows += len(self._parts[-1].age)
-        self._fell |= bool((episodes.fell & (episodes.endings == TERMINATED)).any())
+        self._fell |= not episodes.ends_at_goal and TERMINATED in episodes.endings.tolist()
         return episodes
 
     def _noise(self, count: int, steps: int, quiet: bool) -> Array:
-        quiet |= self._rows < self._unknowns  # The first fit has no rows to spare.
+        quiet |= self._rows < self._pace.unknowns  # The first fit has no rows to spare.
         return self._dither.draw(self.runner.rng, count, steps, quiet)
 
     def _refit(self) -> bool:
         """Fit again, and return whether the design has settled."""
         data = self.data
-        bearings = Bearings(start_centre(data), self.policy.trim, self._fell)
         try:
-            if self.findings is not None:
+            if self.findings is None:
+                bearings = Bearings(start_centre(data), self.policy.trim, self._fell)
+            else:
                 bearings = bearings_after(self.findings.design, self._fell)
             findings = identify(data, self.brief, bearings)
         except np.linalg.LinAlgError:  # Degenerate data; more may mend them.
             return False
-        found = findings.design
-        if not np.isfinite([*found.policy.parameters, *found.policy.centre, *found.P.flat]).all():
+        found, policy = findings.design, findings.design.policy
+        if not math.isfinite(policy.parameters.sum() + policy.centre.sum() + found.P.sum()):
             return False
-        earlier = [policy for rows, policy in self._past if rows <= 0.6 * self._rows][-2:]
-        self._past.append((self._rows, found.policy))
+        self._pace.past.append((self._rows, policy))
         held, self._held = self._held or found.model.even, False
         self._challenger = findings if self._doubts(found, held) else None
         if self._challenger is not None:
             return False
         self._adopt(findings)
-        if self.brief.lstdq and not found.stabilises:
-            return False  # Critics too noisy to anneal agree with each other, on a poor gain.
-        rough = 1e-5 < found.cost.unexplained < 1.0  # Two such fits can agree by chance.
-        if not (held and self._rows >= (2000 if rough else 300) + 2 * len(found.weight) ** 2):
-            return False
-        moment = start_moment(data, found, self.runner.horizon) + 0.01 * np.eye(len(found.P))
-        # Once a model's error is curvature and not noise, more data do little for it.
-        curved = not found.model.even and self._rows > 2500
-        tolerance = _SETTLED * (1.0 if not curved else 1e3 if is_quiet(data, found) else 5.0)
-        return all(found.excess(policy, moment) < tolerance for policy in earlier)
+        return self._pace.has_settled(data, found, self.runner.horizon) and held
 
     def _doubts(self, found: Design, held: bool) -> bool:
         """Return whether the proven design's model, or the latest episodes, speak against a fit."""
@@ -182,14 +182,21 @@ class Explorer:
         self.findings, self.policy = findings, found.policy
         self.fitted(findings)
         self._guard = _guard(data, found)
-        starts = data.starts[:, found.frame.kept]
-        varied = bool((starts != starts[0]).any())  # One fixed start gives no proportion.
-        self._dither.adapt(found, start_moment(data, found, 100), varied or not self._holds)
+        may_shrink = _starts_vary(data, found) or not self._holds
+        self._dither.adapt(found, start_moment(data, found, 100), may_shrink)
+
+
+def _starts_vary(data: Transitions, found: Design) -> bool:
+    """Return whether the starts give a sense of proportion. One fixed start does not."""
+    starts = data.starts[:, found.frame.kept]
+    return bool((starts != starts[0]).any())
 
 
 def _guard(data: Transitions, found: Design) -> Guard:
     """End episodes whose cost-to-go is far above that of the first steps."""
+    if not ((found.stabilises and found.cost.unexplained < 1.0) or _starts_vary(data, found)):
+        return NO_GUARD  # It would stop each episode at its first move, before that had a cost.
     model, ages = found.model, data.age[found.model.rows]
     early = model.signals[ages <= ages.min() + 2, : len(found.P)] - found.state
-    level = 9.0 * quantile(((early @ found.P) * early).sum(1), 0.8)
+    level = 9.0 * quantile(np.vecdot(early.dot(found.P), early), 0.8)
     return Guard(found.value_root / math.sqrt(level)) if level > 0.0 else NO_GUARD

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gainsmith.arrays import Array, IntArray
+from gainsmith.arrays import Array, BoolArray, IntArray
 from gainsmith.policies.policy import Policy
 from gainsmith.sampled.redundancy import clocks, independent
 from gainsmith.sampled.regression import quantile
@@ -31,28 +31,33 @@ class Frame:
 
     def seen(self, observations: Array) -> Array:
         """Return observations in this frame."""
-        return (observations[..., self.kept] - self.setpoint[self.kept]) / self.scale[self.kept]
+        seen = (observations - self.setpoint) / self.scale
+        return seen if len(self.kept) == len(self.scale) else seen.take(self.kept, -1)
 
     def applied(self, actions: Array) -> Array:
         """Return actions in this frame."""
         return (actions - self.trim) / self.input_scale
 
-    def stacked(self, data: Transitions, rows: IntArray, memory: int) -> Array:
-        """Return these rows' signals: the observation, then each past observation and action."""
-        seen, applied = self.seen(data.observations), self.applied(data.actions)
-        past = [part[rows - lag] for lag in range(1, memory + 1) for part in (seen, applied)]
-        return np.hstack([seen[rows], *past])
+    def signals(self, data: Transitions, rows: IntArray, memory: int) -> Array:
+        """Return these rows' observation, then each past observation and action, then action."""
+        parts = []
+        for lag in range(memory + 1):
+            parts += [
+                self.seen(data.observations[rows - lag]),
+                self.applied(data.actions[rows - lag]),
+            ]
+        return np.concatenate([parts[0], *parts[2:], parts[1]], axis=1)
 
     def raw(self, gain: Array) -> Array:
         """Return what acts on a policy's signals as this matrix acts on the frame's."""
-        p, m = len(self.scale), len(self.trim)
-        memory = (gain.shape[1] - len(self.kept)) // (len(self.kept) + m)
-        step = np.append(self.kept, p + np.arange(m))
-        columns = np.concatenate([self.kept, *(p + lag * (p + m) + step for lag in range(memory))])
-        scales = np.append(self.scale, np.tile(np.append(self.scale, self.input_scale), memory))
+        p, m, kept = len(self.scale), len(self.trim), self.kept.tolist()
+        memory = (gain.shape[1] - len(kept)) // (len(kept) + m)
+        step = [*kept, *range(p, p + m)]
+        columns = kept + [p + lag * (p + m) + j for lag in range(memory) for j in step]
+        scales = np.concatenate([self.scale, *[self.scale, self.input_scale] * memory])
         wide = np.zeros((len(gain), len(scales)))
-        wide[:, columns] = gain / scales[columns]
-        return wide
+        wide[:, columns] = gain
+        return wide / scales
 
     def policy(self, K: Array, state: Array, action: Array) -> Policy:
         """Return `u = action - K (z - state)` in the simulator's units."""
@@ -63,7 +68,7 @@ class Frame:
         trim[np.abs(trim) < 1e-9 * self.input_scale] = 0.0
         gain = self.input_scale[:, None] * self.raw(K)
         memory = (gain.shape[1] - len(setpoint)) // (len(setpoint) + len(trim))
-        centre = np.append(setpoint, np.tile(np.append(setpoint, trim), memory))
+        centre = np.concatenate([setpoint, *[setpoint, trim] * memory])
         return Policy.affine(gain, trim, centre, len(setpoint), self.limits)
 
 
@@ -81,18 +86,24 @@ class Bearings(NamedTuple):
 
 def frame_about(data: Transitions, bearings: Bearings, limits: Array) -> Frame:
     """Return a frame about an operating point, brought within the range of the data."""
-    seen = np.vstack([data.observations, data.following])
-    setpoint = np.clip(bearings.setpoint, seen.min(0), seen.max(0))
-    trim = np.clip(bearings.trim, data.actions.min(0), data.actions.max(0))
+    # A row for each signal, as NumPy reduces short rows slowly.
     early = data.age < _EARLY
-    early |= early.sum() < 3 * _EARLY
-    scale = _size(seen[np.tile(early, 2)] - setpoint, seen - setpoint)
-    input_scale = _size(data.actions[early] - trim, data.actions - trim)
+    seen, actions = np.concatenate([data.observations.T, data.following.T], axis=1), data.actions.T
+    if np.count_nonzero(early) < 3 * _EARLY:
+        early[:] = True
+    setpoint, scale, span = _placed(seen, bearings.setpoint, np.concatenate([early, early]))
+    trim, input_scale, _ = _placed(actions, bearings.trim, early)
     scale, free = np.maximum(scale, bearings.least), clocks(data)
     kept = independent(data, setpoint, scale, free)
-    return Frame(kept, free, setpoint, trim, scale, input_scale, limits, np.ptp(seen, axis=0))
+    return Frame(kept, free, setpoint, trim, scale, input_scale, limits, span)
 
 
-def _size(early: Array, everything: Array) -> Array:
-    typical, largest = quantile(np.abs(early), 0.75), np.abs(everything).max(0)
-    return np.where(typical > 1e-6 * largest, typical, np.where(largest > 0.0, largest, 1.0))
+def _placed(values: Array, centre: Array, early: BoolArray) -> tuple[Array, Array, Array]:
+    """Return each row's centre, its typical early distance from that, and its range."""
+    values = np.ascontiguousarray(values)
+    low, high = values.min(1), values.max(1)
+    centre = np.minimum(np.maximum(centre, low), high)
+    typical = quantile(np.abs(values[:, early].T - centre), 0.75)
+    largest = np.maximum(high - centre, centre - low)
+    size = np.where(typical > 1e-6 * largest, typical, largest + (largest == 0.0))
+    return centre, size, high - low

@@ -15,7 +15,7 @@ from gainsmith.sampled.frame import Bearings, Frame, frame_about
 from gainsmith.sampled.memory import useful_memory
 from gainsmith.sampled.operating_point import design
 from gainsmith.sampled.optimum import FIRST_SHIFT
-from gainsmith.sampled.regression import nearness, solve
+from gainsmith.sampled.regression import nearness, solve, with_ones
 from gainsmith.sampled.saturation import tempered
 from gainsmith.sampled.synthesis import Design
 from gainsmith.sampled.transitions import Transitions
@@ -44,8 +44,9 @@ class Findings(NamedTuple):
 def start_centre(data: Transitions) -> Array:
     """Return the mean first observation, with zero where it may well be zero."""
     starts = data.starts
-    mean, error = starts.mean(0), starts.std(0) / np.sqrt(max(len(starts) - 3, 0.1))
-    return np.where(np.abs(mean) > 3.5 * error, mean, 0.0)
+    mean = starts.sum(0) / len(starts)
+    error = ((starts - mean) ** 2).sum(0) / (len(starts) * max(len(starts) - 3, 0.1))
+    return np.where(mean**2 > 3.5**2 * error, mean, 0.0)
 
 
 def start_errors(data: Transitions, found: Design) -> Array:
@@ -87,20 +88,17 @@ def bearings_after(found: Design, fell: bool) -> Bearings:
     A state that always resets to one value barely moves in the first steps. Scaled by that, it
     would be held so tightly that it never moved more; so its scale is what the inputs could do.
     """
-    frame, model, least = found.frame, found.model, np.zeros(len(found.frame.scale))
-    step, reach = model.A / max(1.0, np.abs(np.linalg.eigvals(model.A)).max()), model.B @ model.B.T
-    for _ in range(5):
-        reach, step = reach + step @ reach @ step.T, step @ step
-    least[frame.kept] = (
-        0.05 * frame.scale[frame.kept] * np.sqrt(reach.diagonal()[: len(frame.kept)])
-    )
-    return Bearings(
-        found.policy.setpoint, found.policy.trim, fell, np.nan_to_num(least, posinf=0.0)
-    )
+    frame, reach = found.frame, found.model.B.dot(found.model.B.T)
+    for stride in found.model.strides:
+        reach = reach + stride.dot(reach).dot(stride.T)
+    least = np.zeros(len(frame.scale))
+    least[frame.kept] = 0.05 * np.sqrt(reach.diagonal()[: len(frame.kept)])
+    least = np.where(least < 1e6, least * frame.scale, 0.0)  # Beyond that, the fit is wild.
+    return Bearings(found.policy.setpoint, found.policy.trim, fell, least)
 
 
 def _in_frame(data: Transitions, brief: Brief, bearings: Bearings, frame: Frame) -> Findings:
-    origin = np.append(frame.seen(0.0 * frame.setpoint), frame.applied(0.0 * frame.trim))
+    origin = np.concatenate([frame.seen(0.0 * frame.setpoint), frame.applied(0.0 * frame.trim)])
     inside = not brief.family.offset or np.abs(origin).max() < 3.0
     rest = origin if inside else None
 
@@ -139,7 +137,7 @@ def identify_log(data: Transitions, brief: Brief) -> Findings:
     (count, size), m = model.signals.shape, len(policy.trim)
     if count <= size or not np.isfinite(policy.parameters).all():
         raise InputError(f"the log has {count} usable steps; expected more than {size}")
-    past = np.hstack([model.signals[:, :-m], np.ones((count, 1))])
+    past = with_ones(model.signals[:, :-m])
     actions, ones = model.signals[:, -m:], np.ones(count)
     free = actions - past @ solve(past, actions, ones)
     if np.linalg.svd(free, compute_uv=False)[-1] < 1e-5 * np.sqrt(count):
@@ -158,7 +156,7 @@ def _designed(
     else:
         cost = stage_cost.given(brief.weight, data, frame, model)
     p, m = len(frame.kept), len(frame.trim)
-    anchor = np.append(frame.seen(start_centre(data)), np.zeros(m))
+    anchor = np.concatenate([frame.seen(start_centre(data)), np.zeros(m)])
     if np.abs(origin[p:]).max() < 0.5:
         anchor[p:] = origin[p:]
     if stage_cost.EXACT < cost.unexplained < 1.0:  # The surrogate only damps the set point's moves.
@@ -167,9 +165,7 @@ def _designed(
     if not brief.family.offset:
         found = replace(found, state=model.at_rest(origin[:p], origin[p:]), action=origin[p:])
     elif p < len(frame.scale):  # Report the set point of the dropped observations too.
-        X = np.hstack(
-            [frame.seen(data.observations) - found.state[:p], np.ones((len(data.age), 1))]
-        )
+        X = with_ones(frame.seen(data.observations) - found.state[:p])
         setpoint = solve(X, data.observations, nearness(X[:, :-1]) ** 4)[-1]
         setpoint[frame.kept] = frame.setpoint[frame.kept]
         found = replace(found, frame=replace(frame, setpoint=setpoint))

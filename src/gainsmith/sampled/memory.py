@@ -5,7 +5,7 @@ import numpy as np
 from gainsmith.arrays import Array
 from gainsmith.sampled.dynamics import Model
 from gainsmith.sampled.frame import Frame
-from gainsmith.sampled.regression import mean_square, products, solve, variance
+from gainsmith.sampled.regression import mean_square, products, solve, variance, with_ones
 from gainsmith.sampled.transitions import Transitions
 
 _MEMORIES = (1, 2, 3, 4, 6, 8, 12, 16)
@@ -18,22 +18,24 @@ def useful_memory(data: Transitions, frame: Frame, present: Model) -> int:
     p, m, w = len(frame.kept), len(frame.trim), present.weights.robust
     seen = frame.seen(data.observations)
     change = frame.seen(data.following) - seen
+    allowed = _NEGLIGIBLE * variance(change, w) + 1e-20
+    if (present.noise.diagonal() <= allowed).all():
+        return 0
     sizes = {
         memory: size
         for memory in _MEMORIES
         if (size := p + memory * (p + m) + m + 1) <= _MAX_SIGNALS
-        and size * (2 + memory / 2) <= (data.age >= memory).sum()
+        and size * (2 + memory / 2) <= np.count_nonzero(data.age >= memory)
     }
-    allowed = _NEGLIGIBLE * variance(change, w) + 1e-20
-    if not sizes or (mean_square(present.residuals, w) <= allowed).all():
+    if not sizes:
         return 0
     rows = np.flatnonzero(data.age >= max(sizes))
     rows = rows[:: 1 + len(rows) // 4000]
     w, change = w[rows], change[rows]
     # The triangle of one QR factorisation gives the residual of every shorter memory.
-    X = np.hstack([np.ones((len(rows), 1)), present.signals[rows, p:]])
-    X = np.hstack([X, frame.stacked(data, rows, max(sizes)), change])
-    parts = np.linalg.qr(X * np.sqrt(w)[:, None], mode="r")[:, -p:] ** 2 / w.sum()
+    past = frame.signals(data, rows, max(sizes))
+    X = np.concatenate([with_ones(past[:, -m:]), past[:, :-m], change], axis=1)
+    parts = np.asarray(np.linalg.qr(X * np.sqrt(w)[:, None], mode="r"))[:, -p:] ** 2 / w.sum()
     best, left = 0, parts[1 + m + p :].sum(0)
     for memory, size in sizes.items():
         # What a smooth plant leaves unexplained is judged against a difference of that order.
@@ -65,8 +67,8 @@ def _is_curvature(
     if size > 20 or len(rows) <= 3 * size * (size + 5) // 2:
         return False
     v, w, errors = present.signals[rows], present.weights.robust[rows], present.residuals[rows]
-    curved = np.hstack([v, products(v), v**2 * v, np.ones((len(v), 1))])
-    past = frame.stacked(data, rows, memory)[:, p:]
+    curved = with_ones(v, products(v), v**2 * v)
+    past = frame.signals(data, rows, memory)[:, p : p - size]
     without, with_past = (
         mean_square(errors - X @ solve(X, errors, w), w)
         for X in (curved, np.hstack([curved, past]))

@@ -23,7 +23,7 @@ def optimum(
     if backup is None and model.growing is not None:
         backup = structured_backup(model)
     if backup is not None:
-        run = Critic(backup, weight, n).optimum(LAST_SHIFT)
+        run = Critic(backup.forms, weight, n, backup.error).optimum(LAST_SHIFT)
         if run.stages:
             return run.point.parameters, run.point.P, run.point.shift
     else:

@@ -26,7 +26,21 @@ def solve(X: Array, Y: Array, weights: Array, ridge: float = 0.0) -> Array:
             return np.linalg.solve(gram, X.T.dot(Y) / size) / size
     X = np.vstack([X / size.T, np.sqrt(ridge) * np.eye(len(gram))])
     Y = np.vstack([Y, np.zeros((len(gram), Y.shape[1]))])
-    return np.linalg.lstsq(X, Y, 1e-10)[0] / size
+    return least_norm(X, Y, 1e-10) / size
+
+
+def least_norm(matrix: Array, rhs: Array, cutoff: float) -> Array:
+    """Return the smallest least-squares solution, or NaN unless the matrix is finite."""
+    if not np.isfinite(matrix).all():  # LAPACK would print a complaint.
+        return np.full((matrix.shape[1], *rhs.shape[1:]), np.nan)
+    return np.asarray(np.linalg.lstsq(matrix, rhs, cutoff)[0])
+
+
+def inverse_gram(X: Array, weights: Array) -> Array:
+    """Return the inverse of `X' diag(weights) X`, with the least ridge that keeps it finite."""
+    gram = (X.T * weights).dot(X)
+    gram.flat[:: len(gram) + 1] = (1.0 + 1e-12) * gram.diagonal() + 1e-300
+    return np.linalg.inv(gram)
 
 
 def with_ones(*blocks: Array) -> Array:
@@ -68,7 +82,9 @@ def pairs(size: int) -> tuple[IntArray, IntArray]:
 def products(rows: Array) -> Array:
     """Return each row's products of two entries, in the order of `pairs`."""
     i, j = pairs(rows.shape[1])
-    return rows.take(i, 1) * rows.take(j, 1)
+    found = rows.take(i, 1)
+    found *= rows.take(j, 1)
+    return found
 
 
 def quadratic_form(coefficients: Array, size: int) -> Array:

@@ -14,8 +14,8 @@ def remarks(found: Design) -> tuple[str, ...]:
     if len(frame.free):
         names = name_signals("observation", frame.free.tolist(), None)
         notes.append(f"{names} may count up for ever at no cost, and got no gain")
-    if len(dropped := np.setdiff1d(np.arange(len(frame.scale)), [*frame.kept, *frame.free])):
-        names = name_signals("observation", dropped.tolist(), None)
+    if dropped := sorted(set(range(len(frame.scale))).difference(frame.kept, frame.free)):
+        names = name_signals("observation", dropped, None)
         notes.append(f"{names} added nothing to the others, and got no gain")
     if model.memory:
         notes.append(

@@ -20,13 +20,13 @@ def tempered(found: Design, starts: Array, horizon: int) -> Design:
 
     A variant has a dearer input, and may then be amplified: low-and-high gain design.
     """
-    n, ranked = len(found.P), starts[np.argsort(-((starts @ found.P) * starts).sum(1))]
-    starts = ranked[:: 1 + len(ranked) // _MAX_STARTS]
     low, high = found.frame.applied(found.frame.limits) - found.action
-    wanted = -starts @ found.K.T
-    clipped = np.clip(wanted, low, high)
+    wanted = -starts.dot(found.K.T)
+    clipped = np.minimum(np.maximum(wanted, low), high)
     if found.model.growing is not None or not (np.abs(wanted) > 1.5 * np.abs(clipped)).any():
         return found
+    n, ranked = len(found.P), starts[np.argsort(-np.vecdot(starts @ found.P, starts))]
+    starts = ranked[:: 1 + len(ranked) // _MAX_STARTS]
     usual = ((starts @ found.weight[:n, :n]) * starts).sum(1).mean()
     unit = np.diag(np.append(np.zeros(n), usual / (0.5 * (high - low)) ** 2))
     variants = [found] + [found.reweighted(found.weight + x * unit) for x in _INPUT_WEIGHTS]
@@ -34,7 +34,7 @@ def tempered(found: Design, starts: Array, horizon: int) -> Design:
     # The cheapest variant is often one that only just holds, so it must survive harder starts too.
     seen, starts = len(starts), np.vstack([starts, _MARGIN * ranked[:_HARDEST]])
     gains = -np.array([x.K.T for x in variants])
-    step = np.vstack([found.model.A.T, found.model.B.T])
+    step = found.model.step.T.copy()
     rows = np.zeros((min(horizon, _MAX_STEPS) + 1, len(variants), len(starts), len(step)))
     rows[0, ..., :n] = starts
     for now, following in pairwise(rows):

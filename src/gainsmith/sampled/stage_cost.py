@@ -18,6 +18,7 @@ from gainsmith.sampled.regression import (
     semidefinite,
     solve,
     variance,
+    with_ones,
 )
 from gainsmith.sampled.transitions import Transitions
 
@@ -49,7 +50,7 @@ def given(weight: Array, data: Transitions, frame: Frame, model: Model) -> Quadr
     (n, m), p, kept = model.B.shape, len(frame.scale), frame.kept
     raw = np.zeros((p + m + 1, n + m + 1))
     if len(kept) < p:
-        X = np.hstack([frame.seen(data.observations), np.ones((len(data.age), 1))])
+        X = with_ones(frame.seen(data.observations))
         raw[:p, [*range(len(kept)), -1]] = solve(X, data.observations, nearness(X[:, :-1])).T
     raw[kept] = 0.0
     raw[kept, np.arange(len(kept))], raw[kept, -1] = frame.scale[kept], frame.setpoint[kept]
@@ -64,7 +65,7 @@ def fitted(data: Transitions, frame: Frame, model: Model) -> Quadratic:
     costs, best = data.costs[model.rows[rows]], Quadratic(np.zeros((size, size)), 1.0)
     if len(rows) < 3 or np.ptp(costs) <= 1e-12 * np.abs(costs).max():
         return best
-    signals = np.hstack([model.signals[rows], np.ones((len(rows), 1))])
+    signals = with_ones(model.signals[rows])
     targets, views = _reshapings(costs), list(_views(data, frame, model, rows, signals))
     near = signals[:, [*range(len(frame.kept)), *range(len(model.A), size - 1)]]
     for share in _LOCALITIES:  # The less quadratic the cost, the nearer the fit must stay.
@@ -87,31 +88,32 @@ def _simplest(
             terms = width + 1 + (width if curved is np.square else width * (width + 1) // 2)
             if terms > min(_MAX_TERMS, count - 3 if count == len(values) else count / 3):
                 continue
-            X = np.hstack([curved(values), values, np.ones((len(values), 1))])
+            X = with_ones(curved(values), values)
             found = solve(X, targets, weights)
             shares = mean_square(targets - X @ found, weights) / variance(targets, weights)
-            shares = np.nan_to_num(shares, nan=1.0) * (count / (count - terms)) ** 2
+            shares = np.fmin(shares, 1.0) * (count / (count - terms)) ** 2
             # A plane has no minimum, so however well it fits, it is not the whole cost.
-            bends, slopes = (np.abs(x).max(0) for x in np.split(found[:-1], [-width]))
+            bends, slopes = (
+                np.abs(x).max(0) for x in (found[: -width - 1], found[-width - 1 : -1])
+            )
             shares += 1e-3 * (bends < 1e-7 * slopes)
-            choice = int(np.argmin(np.append(shares[0] / 4.0, shares[1:] + EXACT)))
+            choice = int(np.argmin([shares[0] / 4.0, *(shares[1:] + EXACT)]))
             if shares[choice] < 0.7 * (best.unexplained if best else 1.0):
-                least, usual = targets[:, choice].min(), quantile(targets[:, choice], 0.5)
-                lowest = 0.0 if least >= 0.0 else 2.0 * least - usual
+                least = targets[:, choice].min()
+                lowest = 0.0 if least >= 0.0 else 2.0 * least - quantile(targets[:, choice], 0.5)
                 form = _form(found[:, choice], view, curved is products)
                 best = Quadratic(form, float(shares[choice]), choice > 0, lowest)
                 if best.unexplained < EXACT:
-                    curvature, spread = found[: -width - 1, choice], targets[:, choice].std()
-                    if not choice and _is_concave(curvature, width, spread):
+                    if not choice and _is_concave(found[: -width - 1, 0], width, targets[:, 0]):
                         return best._replace(unexplained=1e-4, concave=True)
                     return best
     return best
 
 
-def _is_concave(coefficients: Array, width: int, spread: float) -> bool:
+def _is_concave(coefficients: Array, width: int, costs: Array) -> bool:
     full = len(coefficients) > width
     values = np.linalg.eigvalsh(quadratic_form(coefficients, width)) if full else coefficients
-    return bool(values.min() < -1e-3 * spread and values.max() < -1e-4 * values.min())
+    return bool(values.max() < -1e-4 * values.min() and values.min() < -1e-3 * costs.std())
 
 
 def _reshapings(costs: Array) -> Array:
@@ -120,7 +122,7 @@ def _reshapings(costs: Array) -> Array:
     if costs.max() <= 1.0:
         reward = np.maximum((costs.max() > 0.0) - costs, 1e-12)
         shapes += [-np.log(reward), 1.0 / reward]
-    return np.column_stack(shapes)
+    return np.array(shapes).T
 
 
 def _views(
@@ -128,11 +130,10 @@ def _views(
 ) -> Iterator[tuple[Array, Array]]:
     """Yield what the cost may depend on: as a matrix on `(z, u, 1)`, and its values."""
     n, p, slots = len(model.A), len(frame.kept), np.eye(signals.shape[1])
-    step = np.vstack([np.column_stack([model.A, model.B, model.drift]), slots[n:]])
+    step = np.concatenate([np.concatenate([model.step, model.drift[:, None]], axis=1), slots[n:]])
     now, action, then = slots[:p], slots[n:-1], step[:p]
-    following = frame.seen(data.following[model.rows[rows]])
-    yield np.vstack([now, action]), np.hstack([signals[:, :p], signals[:, n:-1]])
-    yield np.vstack([then, action]), np.hstack([following, signals[:, n:-1]])
+    for part, seen in (now, signals[:, :p]), (then, frame.seen(data.following[model.rows[rows]])):
+        yield np.concatenate([part, action]), np.concatenate([seen, signals[:, n:-1]], axis=1)
     if model.memory:  # Unmeasured rates show in the predicted change.
         views = [[now, then - now], [now, then - now, action], [then, then @ step - then]]
         views += [[slots[:n]]] * (model.memory <= 3)
@@ -142,9 +143,12 @@ def _views(
 
 def _form(found: Array, view: Array, full: bool) -> Array:
     width = len(view)
-    curvature = quadratic_form(found[: -width - 1], width) if full else np.diag(found[:width])
-    size = np.linalg.norm(view[:, :-1], axis=1) + 1e-300
-    curvature = semidefinite(curvature * np.outer(size, size)) / np.outer(size, size)
+    if full:
+        size = np.linalg.norm(view[:, :-1], axis=1) + 1e-150
+        units = np.outer(size, size)
+        curvature = semidefinite(quadratic_form(found[: -width - 1], width) * units) / units
+    else:
+        curvature = np.diag(np.maximum(found[:width], 0.0))
     form, slope = view.T @ curvature @ view, 0.5 * found[-width - 1 : -1] @ view
     form[-1] += slope
     form[:, -1] += slope

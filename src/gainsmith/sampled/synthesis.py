@@ -12,7 +12,9 @@ from gainsmith.sampled.critic import Backup
 from gainsmith.sampled.dynamics import Model
 from gainsmith.sampled.frame import Frame
 from gainsmith.sampled.optimum import LAST_SHIFT, optimum
+from gainsmith.sampled.regression import with_ones
 from gainsmith.sampled.stage_cost import Quadratic
+from gainsmith.sampled.transitions import Transitions
 
 
 @dataclass(frozen=True)
@@ -77,11 +79,27 @@ class Design:
         """The matrix that takes the frame's signals to a policy's."""
         return np.divide(1.0, self.into, out=0.0 * self.into, where=self.into != 0.0).T
 
+    def predicts(self, data: Transitions, first: int) -> bool:
+        """Return whether the model and the cost account for the rows from this one on."""
+        frame, model, p = self.frame, self.model, len(self.frame.kept)
+        rows = first + np.flatnonzero(data.age[first:] >= model.memory)
+        if not len(rows):
+            return False
+        v = with_ones(frame.signals(data, rows, model.memory))
+        costs, following = data.costs[rows], frame.seen(data.following[rows])
+        if np.abs(np.vecdot(v.dot(self.cost.form), v) - costs).max() > 1e-3 * np.ptp(costs):
+            return False
+        errors = following - v[:, :-1].dot(model.step[:p].T) - model.drift[:p]
+        change = following - v[:, :p]
+        allowed = 4.0 * len(rows) * model.noise.diagonal()[:p] + 0.05 * (change**2).sum(0)
+        return bool(((errors**2).sum(0) <= allowed).all())
+
     def costs_to_go(self, gains: Array, weight: Array) -> Array:
         """Return P on the model for a stack of policies' gains, with NaN for unstable ones."""
         K = gains / self.frame.input_scale[:, None] @ self.back[: gains.shape[2]]
-        law = np.concatenate([np.tile(np.eye(len(self.P)), (len(K), 1, 1)), -K], axis=1)
-        P, F = law.mT @ weight @ law, math.exp(-self.shift) * (self.model.A - self.model.B @ K)
+        n = len(self.P)
+        law = np.eye(len(weight), n) - np.eye(len(weight))[:, n:] @ K
+        P, F = law.mT @ weight @ law, math.exp(-self.shift) * self.model.step @ law
         for _ in range(28):  # By doubling, which a nearly marginal loop does not upset.
             P, F = P + F.mT @ P @ F, F @ F
             if not np.abs(F).max() > 1e-6:
@@ -93,8 +111,10 @@ class Design:
         frame, m = self.frame, len(self.K)
         if policy.form.signals > self.into.shape[1]:
             return math.inf
-        P, own = (self.costs_to_go(x.K[None], self.weight)[0] for x in (policy, self.policy))
+        gains = np.zeros((2, m, self.into.shape[1]))
+        gains[0, :, : policy.form.signals], gains[1] = policy.K, self.policy.K
+        P, own = self.costs_to_go(gains, self.weight)
         moved = frame.seen(policy.setpoint) - self.state[: len(frame.kept)]
         moved = self.model.at_rest(moved, np.zeros(m))
         cost = np.vdot(P, moment) + 10.0 * moved @ self.P @ moved
-        return float(np.nan_to_num(cost / (np.vdot(own, moment) + 1e-300) - 1.0, nan=math.inf))
+        return float(np.fmin(cost / (np.vdot(own, moment) + 1e-300) - 1.0, math.inf))

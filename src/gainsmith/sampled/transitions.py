@@ -39,12 +39,15 @@ class Transitions(NamedTuple):
     def of(cls, episodes: Episodes) -> "Transitions":
         """Return the steps of some episodes, but for any that overflowed."""
         seen, taken = episodes.observations, episodes.live
-        taken = taken & (np.abs(seen[:, 1:]).max(2) <= LARGEST) & (np.abs(episodes.costs) < 1e100)
-        episode, age = np.nonzero(taken)
-        last = (age + 1 == episodes.lengths[episode]) & (episodes.endings[episode] == TERMINATED)
-        parts = seen[:, :-1], episodes.actions, seen[:, 1:], episodes.costs
-        observations, actions, following, costs = (part[taken] for part in parts)
-        return cls(observations, actions, following, costs, age, last, episodes.noise[taken])
+        if not (np.abs(seen).max() <= LARGEST and np.abs(episodes.costs).max() < 1e100):
+            taken = (
+                taken & (np.abs(seen[:, 1:]).max(2) <= LARGEST) & (np.abs(episodes.costs) < 1e100)
+            )
+        episode, age = taken.nonzero()
+        last = (age + 1) == (episodes.lengths * (episodes.endings == TERMINATED))[episode]
+        parts = seen[:, :-1], episodes.actions, seen[:, 1:], episodes.costs, episodes.noise
+        observations, actions, following, costs, dither = (part[episode, age] for part in parts)
+        return cls(observations, actions, following, costs, age, last, dither)
 
     @classmethod
     def joined(cls, parts: "list[Transitions]") -> "Transitions":

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gainsmith.arrays import Array
-from gainsmith.sampled.regression import quantile, solve
+from gainsmith.sampled.regression import inverse_gram, quantile, solve
 
 _OUTLIER = 16.0  # The squared standard residual from which a row's weight falls.
 _SUBSETS = (np.arange(1, 16)[:, None] >> np.arange(4) & 1).astype(float)  # Of the variance's terms.
@@ -54,10 +54,7 @@ def fitted_weights(X: Array, Y: Array, state_size: Array, input_size: Array) -> 
 
 def _unfitted(X: Array, weights: Array) -> Array:
     """Return the share of each row's error that stays in its residual. Far rows bend the fit."""
-    X = X * np.sqrt(weights)[:, None]
-    gram = X.T.dot(X)
-    gram.flat[:: len(gram) + 1] = (1.0 + 1e-12) * gram.diagonal() + 1e-300
-    return np.maximum(1.0 - np.vecdot(X.dot(np.linalg.inv(gram)), X), 0.1)
+    return np.maximum(1.0 - weights * np.vecdot(X.dot(inverse_gram(X, weights)), X), 0.1)
 
 
 def _nonnegative_fit(terms: Array, target: Array) -> Array:
