@@ -3,7 +3,7 @@
 import numpy as np
 
 from gainsmith.arrays import Array, IntArray
-from gainsmith.sampled.regression import mean_square, nearness, pairs, solve, variance
+from gainsmith.sampled.regression import mean_square, nearness, pairs, solve, variance, with_ones
 from gainsmith.sampled.transitions import Transitions
 
 _MAX_STEPS = 400
@@ -13,38 +13,43 @@ _MAX_CURVED = 20  # Observations, beyond which only linear relations are looked 
 def clocks(data: Transitions) -> IntArray:
     """Return the observations that change by the same amount at every step."""
     change = data.following - data.observations
-    steady = np.ptp(change, axis=0) < 1e-3 * np.abs(change.mean(0))
-    return np.flatnonzero(steady & (len(change) > 8))
+    if len(change) <= 8 or not (np.abs(change[-1] - change[0]) < 2e-3 * np.abs(change[0])).any():
+        return np.zeros(0, int)
+    return np.flatnonzero(np.ptp(change, axis=0) < 1e-3 * np.abs(change.mean(0)))
 
 
 def independent(data: Transitions, setpoint: Array, scale: Array, without: IntArray) -> IntArray:
     """Return observations of which none is constant, or a function of the others."""
     stride = 1 + len(data.age) // _MAX_STEPS
-    seen = np.vstack([data.observations[::stride], data.following[::stride]])
-    distinct = len(np.unique(seen @ (1.0 / scale)))
-    varying = np.ptp(seen, axis=0) > 1e-12 * np.abs(seen).max(0)
+    seen = np.concatenate([data.observations[::stride], data.following[::stride]])
+    distinct = len(set(seen.dot(1.0 / scale).tolist()))
+    varying = (np.abs(seen - seen[0]) > 1e-12 * np.abs(seen[0])).any(0)
     varying[without] = False
     kept = _without_cosines(np.flatnonzero(varying).tolist(), seen, setpoint)
     rows = (seen - setpoint) / scale
+    if len(kept) < 2:
+        return np.array(kept or [0])
     weights = nearness(rows[:, kept], 0.3)
     if distinct > len(kept) + 2 and _is_singular(rows[:, kept], weights):
         for index in kept[:0:-1]:
             own = rows[:, [index]]
-            X = np.column_stack([rows[:, [j for j in kept if j != index]], np.ones(len(rows))])
+            X = with_ones(rows[:, [j for j in kept if j != index]])
             left = mean_square(own - X @ solve(X, own, weights), weights)
             if left[0] < 1e-10 * variance(own, weights)[0]:
                 kept.remove(index)
     # On few episodes, which are curves, anything is a function of anything.
-    if len(kept) <= _MAX_CURVED and distinct >= 14 * len(kept) and (data.age == 0).sum() >= 5:
-        while len(kept) > 1 and (curve := _curve(rows[:, kept], weights, distinct)) is not None:
-            del kept[curve]
-    return np.array(kept or [0])
+    if len(kept) <= _MAX_CURVED and distinct >= 14 * len(kept) and len(starts := data.starts) >= 5:
+        alike = bool((starts[:, kept] == starts[0, kept]).all())  # Then they nearly share a curve.
+        while len(kept) > 1 and (j := _curve(rows[:, kept], weights, distinct, alike)) is not None:
+            del kept[j]
+    return np.array(kept)
 
 
-def _curve(rows: Array, weights: Array, distinct: int) -> int | None:
+def _curve(rows: Array, weights: Array, distinct: int, strict: bool) -> int | None:
     """Return the column that is most clearly a polynomial in the others, if any is.
 
-    One inverse of the Gram matrix of all terms gives each column's fit to the terms without it.
+    If `strict`, it must be one to many digits. One inverse of the Gram matrix of all terms gives
+    each column's fit to the terms without it.
     """
     (count, p), squares = rows.shape, rows * rows
     own = np.arange(p)
@@ -68,15 +73,17 @@ def _curve(rows: Array, weights: Array, distinct: int) -> int | None:
     noise = np.vecdot(now, then) < 0.25 * np.sqrt(sizes[0] * sizes[1])
     effective = weights.sum() ** 2 / weights.dot(weights) * distinct / count
     spare = max(1.0 - (len(gram) - len(first)) / effective, 0.0)
-    clear = curved < np.minimum(2e-3, 0.03 * straight)
-    clear |= noise & (curved < 0.5 * spare**2 * straight)
+    clear = curved < np.minimum(1e-7 if strict else 2e-3, 0.03 * straight)
+    clear |= noise & (curved < 0.5 * spare**2 * straight) & (not strict)
     return int(np.where(clear, curved, np.inf).argmin()) if clear.any() else None
 
 
 def _without_cosines(kept: list[int], seen: Array, setpoint: Array) -> list[int]:
     """Of a cosine and a sine, keep the one that moves with the angle."""
     squares = seen**2
-    for i, j in np.argwhere(np.abs(squares[0] + squares[0, :, None] - 1.0) < 1e-5).tolist():
+    for i, j in zip(
+        *np.nonzero(np.abs(squares[0] + squares[0, :, None] - 1.0) < 1e-5), strict=True
+    ):
         circle = np.abs(squares[:, i] + squares[:, j] - 1.0).max() < 1e-5
         if circle and i in kept and j in kept and i != j:
             kept.remove(i if abs(setpoint[i]) > abs(setpoint[j]) else j)
