@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from gainsmith.sampled.synthesis import Design
 from gainsmith.sampled.transitions import Transitions
 from gainsmith.sampled.trials import Shortcut, Trials
 
-_SEARCH_SHARE = 0.82  # The rest of the steps compare the outcome with the start.
+_SEARCH_SHARE = 0.72  # The rest of the steps compare the outcome with the start.
 _MAX_PARAMETERS = 60
 _LEAST_EPISODES = 60
 _LOOKS = 3
@@ -28,12 +29,10 @@ _LOOKS = 3
 
 def _is_linear(found: Design, data: Transitions) -> bool:
     """Return whether the model's errors do not grow with size, and no start saturates."""
-    model, (low, high) = found.model, found.frame.limits
-    even = model.even and not model.instrumented
-    actions = found.policy(data.starts)
+    (low, high), actions = found.frame.limits, found.policy(data.starts)
     found.policy.reset()
-    exact = np.abs(model.residuals).max() < 1e-5 * np.abs(model.signals).max()
-    return bool((even or exact) and ((low < actions) & (actions < high)).all())
+    linear = found.model.linear and not found.model.instrumented
+    return linear and bool(((low < actions) & (actions < high)).all())
 
 
 def _metric(found: Design, moment: Array, root: Array, horizon: int) -> Array:
@@ -45,6 +44,16 @@ def _metric(found: Design, moment: Array, root: Array, horizon: int) -> Array:
     gain = np.kron(precision, back @ visited @ back.T / horizon)
     corner = np.zeros((len(gain), len(root)))
     return np.block([[gain, corner], [corner.T, precision]])
+
+
+def _shortcut(found: Design, level: float) -> Shortcut:
+    """Trust the model below a level of cost-to-go, once the gain asks for little over the limits.
+
+    Adding that demand to P also makes the starts that saturate count as hard, and be played most.
+    """
+    room = 3.0 * np.abs(found.frame.applied(found.frame.limits) - found.action).min(0)
+    demand = found.K / (room[:, None] + 1e-6)
+    return Shortcut(replace(found, P=found.P + level * demand.T @ demand), level)
 
 
 def polished(runner: Runner, found: Design, data: Transitions, offset: bool) -> Policy | None:
@@ -66,7 +75,7 @@ def polished(runner: Runner, found: Design, data: Transitions, offset: bool) -> 
     if flat and not runner.run(policy, np.full(runner.whole(3), horizon), partial=True).fell.any():
         return None
     searching, judging = (
-        Trials(runner, Shortcut.of(found, typical, near) if exact else None) for near in (0.5, 0.1)
+        Trials(runner, _shortcut(found, near * typical) if exact else None) for near in (0.5, 0.1)
     )
     # Under this noise, a divergence of 1 would double the cost on the fitted model.
     spread = np.linalg.cholesky(np.linalg.inv(found.G) * typical / (2.0 * horizon))
@@ -89,4 +98,4 @@ def polished(runner: Runner, found: Design, data: Transitions, offset: bool) -> 
     if not path:
         return None
     candidate = searched.unpack(np.mean(path[len(path) // 2 :], axis=0))[0]
-    return candidate if judging.prefers(candidate, policy, 200) else None
+    return candidate if judging.prefers(candidate, policy, 400) else None
