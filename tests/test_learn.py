@@ -10,7 +10,7 @@ from scipy import linalg
 from tasks import STANDARD, VARIED, Environment, linear, sensed
 
 import gainsmith as gs
-from gainsmith.sampled import explore
+from gainsmith.sampled import explore, optimum, pace
 
 UNSTABLE = gs.Plant([[1.1, 0.3], [0, 1.05]], [0, 0.5], dt=1)
 COST = gs.Cost(1, 0.5)
@@ -132,7 +132,7 @@ def test_a_policy_that_holds_is_not_given_up_for_a_bad_fit(
         return explore.Findings(spoilt if len(data.age) >= spoilt_from else found, [])
 
     monkeypatch.setattr(explore, "identify", identify)
-    monkeypatch.setattr(explore, "_SETTLED", -np.inf)
+    monkeypatch.setattr(pace, "_SETTLED", -np.inf)
     r = gs.learn(DRONE, budget=1000, verify=False)
     assert r.steps == 1000
     assert flight_cost(r.policy) < 1.05 * good_flight
@@ -259,11 +259,13 @@ def test_a_network_never_ends_worse_than_its_linear_start(activation):
     np.testing.assert_allclose(r.policy(x), -x @ BEST.T, atol=0.1)
 
 
-def test_speed_control_lets_the_angle_run():
+@pytest.mark.parametrize("seed", range(3))
+def test_speed_control_lets_the_angle_run(seed):
     def step(x, u, rng):
         return x + 0.02 * np.array([x[1], 20 * u[0] - x[1]]), (x[1] - 10) ** 2
 
-    r = gs.learn(gs.Simulator(step, lambda rng: np.zeros(2), limits=1, horizon=100), budget=3000)
+    sim = gs.Simulator(step, lambda rng: np.zeros(2), limits=1, horizon=100)
+    r = gs.learn(sim, budget=3000, seed=seed)
     assert r.K[0, 0] == 0
     assert r.policy([123.0, 10.0]).item() == pytest.approx(0.5, 1e-3)
 
@@ -354,3 +356,23 @@ def test_lstdq_anneals_though_sampling_error_leaves_its_value_indefinite(seed):
     excess, notes = excess_after(stable_plant(16, seed), "lstdq", 1200)
     assert excess < 0.03
     assert not notes
+
+
+@pytest.mark.parametrize("seed", [11, 15])
+def test_a_fixed_start_is_left_though_its_first_costs_are_all_alike(seed):
+    r = learned(VARIED["slide (dead band, distance cost, a clock)"], 500, seed)
+    assert r.policy.setpoint[0] == pytest.approx(1, abs=0.01)
+
+
+def test_a_linear_plant_is_refitted_rarely_and_still_stops_early():
+    r = gs.learn(NOISY, verify=False)
+    assert len(r.history) <= 10
+    assert r.steps < 1000
+    assert excess(r.K) < 2e-3
+
+
+def test_a_fit_too_stiff_for_doubling_is_annealed(monkeypatch):
+    quick = gs.learn(UNSTABLE, cost=COST, budget=60, verify=False).K
+    monkeypatch.setattr(optimum, "_by_doubling", lambda *_: None)
+    annealed = gs.learn(UNSTABLE, cost=COST, budget=60, verify=False).K
+    np.testing.assert_allclose([quick, annealed], [BEST, BEST], rtol=1e-4)
