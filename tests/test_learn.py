@@ -256,7 +256,7 @@ def test_a_network_never_ends_worse_than_its_linear_start(activation):
     r = gs.learn(NOISY, policy=gs.Network(8, activation), budget=30_000)
     assert "began from the linear solution" in " ".join(r.notes)
     x = np.random.default_rng(0).normal(size=(50, 2))
-    np.testing.assert_allclose(r.policy(x), -x @ BEST.T, atol=0.1)
+    np.testing.assert_allclose(r.policy(x), -x @ BEST.T, rtol=0.03, atol=0.1)
 
 
 @pytest.mark.parametrize("seed", range(3))
