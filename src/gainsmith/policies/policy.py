@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from gainsmith.arrays import Array
 from gainsmith.errors import InputError
-from gainsmith.policies.act import GIVEN, SPLIT, Form, act
+from gainsmith.policies.act import GIVEN, SPLIT, Form, Layers, layers_of
 from gainsmith.policies.reduce import Controller
 
 
@@ -33,7 +33,7 @@ class Policy:
     covariance: Array | None = None
     shapes: tuple[tuple[int, ...], tuple[int, ...]] | None = None
     """Of the simulator's own observation and action, where they are not vectors."""
-    _last: Array | None = field(default=None, init=False)
+    _last: tuple[Array, Array] | None = field(default=None, init=False)
 
     @classmethod
     def affine(cls, K: Array, trim: Array, centre: Array, p: int, limits: Array) -> "Policy":
@@ -78,11 +78,9 @@ class Policy:
             law += f", where z stacks y and the last {self.memory} of (y, u)"
         return law
 
-    def layers(self) -> tuple[Array, Array, Array, Array, Array]:
+    def layers(self) -> Layers:
         """Return K, u0, W1, b1 and W2, as views of the parameters."""
-        _, m, d, _, h, _ = self.form
-        K, trim, W1, b1, W2 = np.split(self.parameters, np.cumsum([m * d, m, h * d, h]))
-        return K.reshape(m, d), trim, W1.reshape(h, d), b1, W2.reshape(m, h)
+        return layers_of(self.form, self.parameters)
 
     def reset(self) -> None:
         """Forget the past. Call it as each episode starts, if the policy has `memory`."""
@@ -99,7 +97,7 @@ class Policy:
         return self._act(observation, rng)
 
     def _act(self, observation: Any, rng: np.random.Generator | None) -> Array:
-        p, m, d, _, _, _ = self.form
+        p, m = self.form[:2]
         seen_shape, action_shape = self.shapes or ((p,), (m,))
         try:
             seen = np.asarray(observation, np.float64)
@@ -108,17 +106,16 @@ class Policy:
         single = seen.shape in (seen_shape, (p,)) or seen.size == 1 == p > seen.ndim
         if not (single or seen.shape[1:] in (seen_shape, (p,))):
             raise InputError(f"the observation has shape {seen.shape}; expected {seen_shape}")
-        rows = np.zeros((seen.size // p, p + d + 2 * m + 1))
-        rows[:, :p] = seen.reshape(-1, p)
-        if self.features is not None:
-            rows[:, p : p + d] = [np.ravel(self.features(row[:p].copy())) for row in rows]
+        rows, layers = seen.reshape(-1, p), self.layers()
+        last = self._last if self._last and len(self._last[0]) == len(rows) else None
+        signals = signals_of(self, rows, last)
+        actions = layers[1] - signals.dot(layers[0].T)
+        if self.form.hidden:
+            actions += hidden_term(self.form, layers, signals)
         if rng is not None and self.covariance is not None:
-            noise = rng.standard_normal((len(rows), m)) @ np.linalg.cholesky(self.covariance).T
-            rows[:, p + d + m : -1] = noise
-        before = self._last if self._last is not None and len(self._last) == len(rows) else rows
-        act(self.form[:], self.parameters, self.centre, self.limits, rows, before, before is rows)
-        self._last = rows
-        actions = rows[:, p + d : p + d + m].copy()
+            actions += rng.standard_normal(actions.shape) @ np.linalg.cholesky(self.covariance).T
+        actions = np.minimum(np.maximum(actions, self.limits[0]), self.limits[1])
+        self._last = signals, actions.copy()
         return actions.reshape(action_shape if single else (-1, *action_shape))
 
     def controller(self, dt: float) -> Controller:
@@ -146,3 +143,32 @@ class Policy:
 
     def __repr__(self) -> str:
         return f"Policy({self.law}, K=\n{self.K})"
+
+
+def signals_of(policy: Policy, seen: Array, last: tuple[Array, Any] | None) -> Array:
+    """Return the signals of an observation, or of rows, given the last signals and action.
+
+    With none, the past is taken to have been at rest.
+    """
+    (p, m, d, kind, _, _), centre = policy.form, policy.centre
+    if policy.features is not None:
+        rows = [np.ravel(policy.features(row.copy())) for row in seen.reshape(-1, p)]
+        return np.array(rows, np.float64).reshape(*seen.shape[:-1], d)
+    if d == p:
+        return seen - centre
+    if kind == SPLIT:
+        return np.concatenate([np.maximum(seen - centre, 0.0), np.minimum(seen - centre, 0.0)], -1)
+    if last is None:
+        past = np.tile(centre, (*seen.shape[:-1], 1))
+        for first in (0, *range(p, d, p + m)):
+            past[..., first : first + p] = seen
+        return past - centre
+    past = last[0] + centre
+    return np.concatenate([seen, past[..., :p], last[1], past[..., p : -p - m]], -1) - centre
+
+
+def hidden_term(form: Form, layers: Layers, signals: Array) -> Array:
+    """Return what a hidden layer adds to the action."""
+    _, _, W1, b1, W2 = layers
+    level = signals.dot(W1.T) + b1
+    return (np.maximum(level, 0.0) if form.relu else np.tanh(level)).dot(W2.T)

@@ -5,9 +5,9 @@ from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.polynomial import chebyshev, legendre
 from numpy.typing import ArrayLike
-from scipy import special
 
 from gainsmith.arrays import Array
 from gainsmith.errors import InputError
@@ -21,14 +21,13 @@ _EDGE = 2.0
 _NODES, _ACTIONS = 14, 24  # States in each half, and actions in each smooth stretch.
 
 
-@inlined
-def _step(state: Any, action: Any) -> tuple[Any, Any]:
+def _plain_step(state: Any, action: Any) -> tuple[Any, Any]:
     action = np.minimum(np.maximum(action, -_EDGE), _EDGE)
     following = np.minimum(np.maximum(state + action, -_EDGE), _EDGE)
     return following, 0.5 * (state * state + action * action)
 
 
-_plain_step = _step.py_func  # type: ignore[attr-defined]
+_step = inlined(_plain_step)
 
 
 class Benchmark(Simulator):
@@ -92,7 +91,7 @@ class Benchmark(Simulator):
         mean = np.where(states > 0.0, above, below) * states + constant
         scores = (actions - mean[:, None]) / sigma
         mass = weights * np.exp(-0.5 * scores**2) / (ROOT_TAU * sigma)
-        mass[:, -2:] = special.ndtr(scores[:, -2:] * [1.0, -1.0])
+        mass[:, -2:] = scipy.special.ndtr(scores[:, -2:] * [1.0, -1.0])
         step, eye = discount * np.einsum("sa,sat->st", mass, lookup), np.eye(len(states))
         tail = 0.0 if horizon is None else np.linalg.matrix_power(step, horizon)
         return float(chances @ np.linalg.solve(eye - step, (eye - tail) @ (mass * costs).sum(1)))

@@ -1,14 +1,15 @@
 """A batch of episodes: what is asked of a simulator, and what comes back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gainsmith.arrays import Array, BoolArray, IntArray
+from gainsmith.policies.act import layers_of
 from gainsmith.policies.policy import Policy
-from gainsmith.sampled.stepping import ENDING, ESCAPED, LENGTH, TERMINATED
+from gainsmith.sampled.stepping import CAP, ENDING, ESCAPED, LENGTH, TERMINATED, Rules
 
 
 class Guard(NamedTuple):
@@ -25,24 +26,61 @@ NO_GUARD = Guard(np.zeros((0, 0)))
 class Episodes:
     """Episodes of one policy, or of one variant of its parameters each.
 
-    Arrays have an axis for the episode and one for time, and are zero past an episode's end.
+    `board` and `status` are as in `stepping.py`. The other arrays have an axis for the episode and
+    then one for time, and are zero past an episode's end.
     """
 
     policy: Policy
     parameters: Array
     guard: Guard
-    tape: Array
+    board: Array
     status: IntArray
     horizon: int
     ends_at_goal: bool = False
+    first: int = 0
+    """The place of the first episode in its batch, which decides its seed."""
     resets: int = 0
     idle_steps: int = 0
     """Taken by a vector environment's finished members while they wait for the rest."""
 
-    def arguments(self) -> tuple[Any, ...]:
-        """Return what the functions of `stepping` take first."""
-        policy = self.policy
-        return policy.form[:], self.parameters, policy.centre, policy.limits, *self.guard
+    def __len__(self) -> int:
+        return len(self.status)
+
+    def rules(self) -> Rules:
+        """Return the policy and the guard, for compiled code."""
+        policy, (root, floor) = self.policy, self.guard
+        layers = layers_of(policy.form, np.ascontiguousarray(self.parameters.T))
+        work = np.empty((max(policy.form.hidden, len(root), 1), len(self)))
+        guard = np.ascontiguousarray(root), float(floor)
+        return policy.form[:], layers, policy.centre, policy.limits, guard, work
+
+    def part(self, share: slice) -> "Episodes":
+        """Return a copy of some episodes, to be played apart."""
+        return replace(
+            self,
+            parameters=self.parameters[share if len(self.parameters) > 1 else slice(None)],
+            board=self.board[..., share].copy(),
+            status=self.status[share].copy(),
+            first=share.start,
+            resets=0,
+            idle_steps=0,
+        )
+
+    def absorb(self, first: int, board: Array, status: IntArray, resets: int) -> None:
+        """Take back a part that was played."""
+        share = slice(first, first + len(status))
+        self.board[..., share], self.status[share] = board, status
+        self.resets += resets
+
+    @property
+    def tape(self) -> Array:
+        """The board, by episode, time and row."""
+        return self.board.transpose(2, 0, 1)
+
+    @property
+    def caps(self) -> IntArray:
+        """The most steps that each episode may take."""
+        return self.status[:, CAP]
 
     @property
     def lengths(self) -> IntArray:
@@ -84,7 +122,7 @@ class Episodes:
     @cached_property
     def live(self) -> BoolArray:
         """Whether each step was taken."""
-        return np.arange(self.tape.shape[1] - 1) < self.lengths[:, None]
+        return np.arange(len(self.board) - 1) < self.lengths[:, None]
 
     @property
     def over(self) -> BoolArray:
@@ -102,7 +140,7 @@ class Episodes:
 
         Without a charge, the cheapest policy would often be to fall at once.
         """
-        charge = np.zeros(len(self.tape))
+        charge = np.zeros(len(self))
         for index in np.flatnonzero(self.fell & (self.lengths > 0)):
             costs = self.costs[index, : self.lengths[index]]
             if self.endings[index] == TERMINATED:

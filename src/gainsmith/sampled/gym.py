@@ -1,6 +1,5 @@
 """Gymnasium environments, single and vector, as sources of episodes."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,9 +7,10 @@ import numpy as np
 from gainsmith.arrays import Array, BoolArray
 from gainsmith.errors import InputError
 from gainsmith.extras import optional
+from gainsmith.policies.policy import Policy
 from gainsmith.sampled.episodes import Episodes
-from gainsmith.sampled.sources import Spaces, ending_of, play_in_python, play_together
-from gainsmith.sampled.stepping import CAP
+from gainsmith.sampled.in_turn import STEP, play_in_turn, returned
+from gainsmith.sampled.sources import Spaces, play_together
 
 _SEEDS = 2**31  # Some environments hand their seed to a generator that takes no more.
 
@@ -50,25 +50,8 @@ def _declared_horizon(env: Any) -> int | None:
     return getattr(spec, "kwargs", {}).get("max_episode_steps", declared)
 
 
-def _returned(call: str, values: Any, names: str) -> Any:
-    if not isinstance(values, tuple) or len(values) != names.count(",") + 1:
-        raise InputError(f"{call} returned {values!r:.80}; expected Gymnasium's ({names})")
-    return values
-
-
-def _stepper(env: Any) -> Callable[[Any], Any]:
-    names = "observation, reward, terminated, truncated, info"
-
-    def step(action: Any) -> Any:
-        values = env.step(action)
-        sound = type(values) is tuple and len(values) == 5  # Every step comes here.
-        return values if sound else _returned("step", values, names)
-
-    return step
-
-
-def _reset(env: Any, **keywords: Any) -> Any:
-    return _returned("reset", env.reset(**keywords), "observation, info")[0]
+def _reset(env: Any, seed: int) -> Any:
+    return returned("reset", env.reset(seed=seed % _SEEDS), "observation, info")[0]
 
 
 class SingleEnvironment:
@@ -80,35 +63,24 @@ class SingleEnvironment:
         self._env, self._dtype = env, env.action_space.dtype
         self.spaces = _spaces(env, env.observation_space, env.action_space, _declared_horizon(env))
 
-    def separable(self, policy: Any) -> bool:
+    def separable(self, policy: Policy) -> bool:
         """Return True: any episode can be played apart from the others."""
         return True
 
     def fill(self, episodes: Episodes, seed: int, allowance: int) -> None:
         """Play the episodes, within an allowance of steps."""
-        step, shape, dtype = _stepper(self._env), self.spaces.action_shape, self._dtype
-        skips = episodes.status[:, CAP].any()  # Otherwise the starts are what is wanted.
+        env, shape, size = self._env, self.spaces.action_shape, self.spaces.observations
 
-        def begin(data: None, starts: Any, rng: Any, index: int, seen: Array) -> None:
-            if skips and not episodes.status[index, CAP]:
-                return
-            episodes.resets += 1
-            observation = np.ravel(_reset(self._env, seed=(seed + index) % _SEEDS))
-            if observation.size != seen.size:
+        def reset(index: int) -> Array:
+            seen = np.ravel(_reset(env, seed + index))
+            if seen.size != size:
                 raise InputError(
-                    f"reset gave {observation.size} numbers; the observation space has {seen.size}"
+                    f"reset gave {seen.size} numbers; the observation space has {size}"
                 )
-            seen[:] = observation
+            return seen
 
-        def advance(data: None, state: None, action: Array, rng: Any, seen: Array) -> Any:
-            applied = action.astype(dtype)
-            action[:] = applied
-            observation, reward, terminated, truncated, _ = step(applied.reshape(shape))
-            seen[:] = np.asarray(observation).ravel()
-            reward = reward.item() if isinstance(reward, np.ndarray) else reward
-            return None, -reward, ending_of(terminated, truncated)
-
-        play_in_python(begin, advance, None, episodes, seed, allowance)
+        step = env.step if len(shape) == 1 else lambda action: env.step(action.reshape(shape))
+        play_in_turn(reset, step, episodes, allowance, self._dtype)
 
 
 class VectorEnvironment:
@@ -123,27 +95,38 @@ class VectorEnvironment:
         mode = env.metadata.get("autoreset_mode")
         self._manual = getattr(mode, "value", mode) == "Disabled"
 
+    def separable(self, policy: Policy) -> bool:
+        """Return False: the members share their seed."""
+        return False
+
     def fill(self, episodes: Episodes, seed: int, allowance: int) -> None:
         """Play the episodes, whose count is a multiple of the width, within an allowance."""
-        step, width = _stepper(self._env), self.width
+        env, width, shape = self._env, self.width, self.spaces.action_shape
         resting = np.clip(0.0, *self.spaces.limits).astype(self._dtype)
 
         def advance(actions: Array, running: BoolArray) -> Any:
             applied = np.tile(resting, (width, 1))
             applied[running] = actions
-            seen, rewards, ended, cut, info = step(applied.reshape(-1, *self.spaces.action_shape))
+            seen, rewards, ended, cut, info = returned(
+                "step", env.step(applied.reshape(-1, *shape)), STEP
+            )
             seen, over = np.array(seen, np.float64).reshape(width, -1), np.logical_or(ended, cut)
             for lane in np.flatnonzero(over):
                 episodes.resets += 1
                 if "final_obs" in info:  # It was reset in this same step.
                     seen[lane] = np.ravel(info["final_obs"][lane])
             if self._manual and over.any():
-                self._env.reset(options={"reset_mask": over})
+                env.reset(options={"reset_mask": over})
             return seen[running], -np.asarray(rewards)[running], ended[running], cut[running]
 
-        for first in range(0, len(episodes.tape), width):
-            episodes.resets += width
-            seen = np.reshape(_reset(self._env, seed=(seed + first) % _SEEDS), (width, -1))
-            allowance -= play_together(advance, episodes, first, seen, allowance, True)
-            if not episodes.endings[first : first + width].all():
+        for first in range(0, len(episodes), width):
+            part = episodes.part(slice(first, first + width))
+            try:
+                seen = np.reshape(_reset(env, seed + first), (width, -1))
+                play_together(advance, part, seen, allowance, idle_lanes_step=True)
+            finally:
+                episodes.absorb(first, part.board, part.status, width)
+                episodes.idle_steps += part.idle_steps
+            allowance -= int(part.lengths.sum()) + part.idle_steps
+            if not part.endings.all():
                 return

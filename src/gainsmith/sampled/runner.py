@@ -17,7 +17,7 @@ from gainsmith.optim.sharing import in_order
 from gainsmith.policies.policy import Policy
 from gainsmith.sampled.episodes import NO_GUARD, Episodes, Guard
 from gainsmith.sampled.sources import Source
-from gainsmith.sampled.stepping import BROKEN, CAP, ENDING, TRUNCATED
+from gainsmith.sampled.stepping import BROKEN, CAP, RUNNING, TRUNCATED
 
 DEFAULT_HORIZON = 1000
 _CHUNK_NUMBERS = 2**20
@@ -112,14 +112,11 @@ class Runner:
     ) -> Episodes:
         """Play an episode of at most each cap. Raise OutOfSteps unless all end, or `partial`."""
         (p, m, d), count = policy.form[:3], len(caps)
-        tape, status = (
-            np.zeros((count, caps.max() + 1, p + d + 2 * m + 1)),
-            np.zeros((count, 3), int),
-        )
+        board = np.zeros((caps.max() + 1, p + d + 2 * m + 1, count))
+        status = np.zeros((count, 3), int)
         status[:, CAP] = caps
         variants = policy.parameters[None] if parameters is None else parameters
-        guard = Guard(np.ascontiguousarray(guard.root), float(guard.floor))
-        episodes = Episodes(policy, variants, guard, tape, status, self.horizon, self.ends_at_goal)
+        episodes = Episodes(policy, variants, guard, board, status, self.horizon, self.ends_at_goal)
         if noise is not None:
             episodes.noise[:] = noise
         allowance = int(min(max(self.left, 0), 2**62))
@@ -130,13 +127,14 @@ class Runner:
         except Exception as error:
             raise SimulatorFailure(f"raised {error!r:.200}") from error
         finally:
-            self.steps += int(episodes.lengths.sum()) + episodes.idle_steps
+            self.steps += sum(episodes.lengths.tolist()) + episodes.idle_steps
             self.resets += episodes.resets
-        if (episodes.endings == BROKEN).any():
+        endings = set(episodes.endings.tolist())
+        if BROKEN in endings:
             raise SimulatorFailure("returned NaN")
         self._note(episodes)
         self.after_batch()
-        if not (partial or episodes.endings.all()):
+        if RUNNING in endings and not partial:
             raise OutOfSteps
         return episodes
 
@@ -162,35 +160,30 @@ class Runner:
 
     def _fill(self, episodes: Episodes, seed: int, allowance: int) -> None:
         """Play here, or share the episodes out if each has its own seed and all are affordable."""
-        caps, source = episodes.status[:, CAP], self.source
-        played = np.flatnonzero(caps)
-        separable = getattr(source, "separable", lambda policy: False)(episodes.policy)
-        if self.executor is None or not separable or len(played) < 2 or caps.sum() > allowance:
+        caps, source = episodes.caps, self.source
+        shared = self.executor is not None and source.separable(episodes.policy)
+        if not shared or len(played := np.flatnonzero(caps)) < 2 or caps.sum() > allowance:
             return source.fill(episodes, seed, allowance)
         firsts = [int(x[0]) for x in np.array_split(played, min(len(played), _MAX_SHARES))]
         shares = list(map(slice, [0, *firsts[1:]], [*firsts[1:], len(caps)]))
-        tape, status = episodes.tape, episodes.status
-        jobs = (
-            (source, replace(episodes, tape=tape[x], status=status[x]), seed, x, len(caps))
-            for x in shares
-        )
+        jobs = ((source, episodes.part(share), seed) for share in shares)
         with closing(in_order(self.executor, _play_share, jobs)) as parts:
             for share in shares:
                 try:
-                    tape[share], status[share], resets, error = next(parts)
+                    board, status, resets, error = next(parts)
                 except NotFoundError as loss:
                     raise SimulatorFailure("lost its worker") from loss.__cause__
-                episodes.resets += resets
+                episodes.absorb(share.start, board, status, resets)
                 # Stop where one simulator would have, so that even a failure is the same.
                 if error is not None:
                     raise error
-                if (status[share, ENDING] == BROKEN).any():
+                if (episodes.endings == BROKEN).any():
                     return
 
     def _note(self, episodes: Episodes) -> None:
-        lengths, endings = episodes.lengths, episodes.endings
-        self._longest = max(self._longest, int(lengths.max()))
-        if (timed_out := endings == TRUNCATED).any() and not self.declared_horizon:
+        lengths = episodes.lengths
+        self._longest = max(self._longest, *lengths.tolist())
+        if not self.declared_horizon and (timed_out := episodes.endings == TRUNCATED).any():
             # Some simulators also truncate a blow-up, which says nothing of the horizon.
             sizes = np.abs(episodes.observations).max(2)
             timed_out &= sizes[np.arange(len(sizes)), lengths] < 1e3 * sizes[:, :2].max() + 1e-300
@@ -199,23 +192,22 @@ class Runner:
             live = episodes.live
             costs = self.stage_cost(episodes.observations[:, :-1][live], episodes.actions[live])
             episodes.costs[live] = costs
-        if not np.isfinite(episodes.tape.sum()):  # An episode overflowed as it escaped.
-            np.nan_to_num(episodes.tape, copy=False, posinf=1e100, neginf=-1e100)
+        if not math.isfinite(episodes.board.sum()):  # An episode overflowed as it escaped.
+            np.nan_to_num(episodes.board, copy=False, posinf=1e100, neginf=-1e100)
 
 
 def _play_share(
-    source: Source, part: Episodes, seed: int, share: slice, count: int
+    source: Source, part: Episodes, seed: int
 ) -> tuple[Array, IntArray, int, Exception | None]:
-    """Play part of a batch on a copy of the simulator. An episode's place decides its seed."""
-    tape, status = np.zeros((count, *part.tape.shape[1:])), np.zeros((count, 3), int)
-    tape[share], status[share] = part.tape, part.status
-    own, source, failure = replace(part, tape=tape, status=status, resets=0), deepcopy(source), None
+    """Play part of a batch on a copy of the simulator."""
+    source, failure = deepcopy(source), None
+    own = replace(part, board=part.board.copy(), status=part.status.copy())  # Dask's are read-only.
     try:
         with np.errstate(all="ignore"):
             source.fill(own, seed, 2**62)
     except Exception as error:
         failure = _portable(error)
-    return tape[share], status[share], own.resets, failure
+    return own.board, own.status, own.resets, failure
 
 
 def _portable(error: Exception) -> Exception:

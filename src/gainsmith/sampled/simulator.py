@@ -1,4 +1,4 @@
-"""A simulator made of plain functions, or of a linear plant."""
+"""A simulator made of plain functions."""
 
 import math
 from collections.abc import Callable
@@ -6,24 +6,16 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numba import njit
-from numba.core.errors import TypingError
-from numba.extending import is_jitted
 from numpy.typing import ArrayLike
 
 from gainsmith.arrays import Array, BoolArray
 from gainsmith.errors import InputError
+from gainsmith.policies.policy import Policy
 from gainsmith.problem.inputs import MAX_ENTRY, count, declared_shape, number, real_array
-from gainsmith.sampled import stepping
 from gainsmith.sampled.episodes import Episodes
-from gainsmith.sampled.sources import (
-    MAX_SIGNALS,
-    Spaces,
-    generators,
-    play_in_python,
-    play_together,
-)
-from gainsmith.sampled.stepping import CAP, RUNNING, TERMINATED
+from gainsmith.sampled.in_turn import play_in_turn
+from gainsmith.sampled.jitted import all_jitted, compiled_player
+from gainsmith.sampled.sources import MAX_SIGNALS, Spaces, generators, play_together
 
 MAX_HORIZON = 1_000_000
 
@@ -102,75 +94,48 @@ class Simulator:
         shape = seen.shape[self.batched :]
         return Spaces(shape, self.limits.shape[1:], self.limits, self.horizon, self.dt)
 
-    def separable(self, policy: Any) -> bool:
+    def separable(self, policy: Policy) -> bool:
         """Return whether episodes run one at a time in Python, and so each from its own seed."""
-        functions = self.step, self.reset, self.observe, policy.features
-        return not (self.batched or all(is_jitted(f) for f in functions if f))
+        return not (
+            self.batched or all_jitted(self.step, self.reset, self.observe, policy.features)
+        )
 
     def fill(self, episodes: Episodes, seed: int, allowance: int) -> None:
         """Play the episodes, within an allowance of steps."""
         if self.separable(episodes.policy):
             return self._fill_apart(episodes, seed, allowance)
-        episodes.resets += len(episodes.tape)
+        episodes.resets += len(episodes)
         if self.batched:
             return self._fill_together(episodes, seed, allowance)
-        features = episodes.policy.features
-        if features not in self._players:
-            lift = stepping.no_features if features is None else _compiled_features(features)
-            self._players[features] = _compiled_player(*self._compiled_adapters(), lift)
-        arguments = *episodes.arguments(), episodes.tape, episodes.status, allowance
-        try:
-            self._players[features](*generators(seed), *arguments)
-        except TypingError as error:
-            raise InputError(
-                "Numba cannot compile the functions together: reset and step must give states of "
-                "one type, such as float64 vectors, and step a scalar cost"
-            ) from error
-
-    def _compiled_adapters(self) -> tuple[Any, Any]:
-        """Return the functions in the form that `stepping.play` takes."""
-        step, reset = self.step, self.reset
-        observe = self.observe or _inline(lambda state, rng: state)
-
-        def begin(data: None, starts: Any, rng: Any, index: int, seen: Array) -> Any:
-            state = reset(starts)
-            seen[:] = observe(state, rng)
-            return state
-
-        def advance(data: None, state: Any, action: Array, rng: Any, seen: Array) -> Any:
-            outcome = step(state, action.copy(), rng)
-            seen[:] = observe(outcome[0], rng)
-            return outcome[0], outcome[1], TERMINATED if len(outcome) > 2 and outcome[-1] else 0
-
-        return _inline(begin), _inline(advance)
+        if (features := episodes.policy.features) not in self._players:
+            self._players[features] = compiled_player(self.step, self.reset, self.observe, features)
+        self._players[features](episodes, seed, allowance)
 
     def _fill_apart(self, episodes: Episodes, seed: int, allowance: int) -> None:
-        observe, skips = self.observe or (lambda state, rng: state), episodes.status[:, CAP].any()
+        observe, size = self.observe or (lambda state, rng: state), self.spaces.observations
+        state: Any = None
+        rng: Any = None
 
-        def begin(data: None, starts: Any, rng: Any, index: int, seen: Array) -> Any:
-            if skips and not episodes.status[index, CAP]:
-                return None
-            episodes.resets += 1
-            own = np.random.default_rng([seed, index])
-            state = self.reset(own)
-            seen[:] = np.ravel(observe(state, own))
-            return state, own
+        def reset(index: int) -> Array:
+            nonlocal state, rng
+            state = self.reset(rng := np.random.default_rng([seed, index]))
+            return np.ravel(observe(state, rng))
 
-        def advance(data: None, both: Any, action: Array, rng: Any, seen: Array) -> Any:
-            state, cost, ended = _outcome(self.step(both[0], action.copy(), own := both[1]))
-            observation = np.ravel(observe(state, own))
-            if observation.size != seen.size or np.size(cost) != 1:
+        def step(action: Array) -> tuple[Array, float, bool, bool, None]:
+            nonlocal state
+            state, cost, ended = _outcome(self.step(state, action, rng))
+            seen, costs = np.asarray(observe(state, rng)).ravel(), np.asarray(cost)
+            if seen.size != size or costs.size != 1:
                 raise InputError(
-                    f"step gave an observation of {observation.size} numbers and a cost of "
-                    f"{np.size(cost)}; expected {seen.size}, as from reset, and 1"
+                    f"step gave an observation of {seen.size} numbers and a cost of "
+                    f"{costs.size}; expected {size}, as from reset, and 1"
                 )
-            seen[:] = observation
-            return (state, own), np.ravel(cost)[0], TERMINATED if ended else RUNNING
+            return seen, -costs.item(), ended, False, None
 
-        play_in_python(begin, advance, None, episodes, seed, allowance)
+        play_in_turn(reset, step, episodes, allowance)
 
     def _fill_together(self, episodes: Episodes, seed: int, allowance: int) -> None:
-        (starts, rng), total = generators(seed), len(episodes.tape)
+        (starts, rng), total = generators(seed), len(episodes)
         states = np.array(self.reset(starts, total), np.float64)
 
         def observe(states: Array) -> Array:
@@ -179,9 +144,8 @@ class Simulator:
 
         def advance(actions: Array, running: BoolArray) -> Any:
             following, costs, ended = _outcome(self.step(states[running], actions.copy(), rng))
-            if np.shape(following) != (len(actions), *states.shape[1:]) or np.size(costs) != len(
-                actions
-            ):
+            shape = len(actions), *states.shape[1:]
+            if np.shape(following) != shape or np.size(costs) != len(actions):
                 raise InputError(
                     f"step gave states of shape {np.shape(following)} and {np.size(costs)} costs "
                     f"for {len(actions)} actions; expected a state and a cost for each"
@@ -189,7 +153,7 @@ class Simulator:
             states[running] = following
             return observe(following), np.ravel(costs), np.ravel(ended), False
 
-        play_together(advance, episodes, 0, observe(states), allowance, False)
+        play_together(advance, episodes, observe(states), allowance)
 
 
 def action_limits(limits: Any, inputs: int | None) -> Array:
@@ -217,27 +181,3 @@ def _outcome(outcome: Any) -> tuple[Any, Any, Any]:
             f"step returned {outcome!r:.80}; expected (state, cost) or (state, cost, terminated)"
         )
     return outcome[0], outcome[1], outcome[2] if len(outcome) > 2 else False
-
-
-_inline = njit(inline="always")
-
-
-def _compiled_features(features: Any) -> Any:
-    def lift(row: Array, p: int, d: int) -> None:
-        row[p : p + d] = features(row[:p])
-
-    return _inline(lift)
-
-
-def _compiled_player(begin: Any, advance: Any, lift: Any) -> Any:
-    play, tick = stepping.play, stepping.tick_one
-
-    def player(  # type: ignore[no-untyped-def]
-        starts, rng, sizes, parameters, centre, limits, guard, floor, tape, status, allowance
-    ):
-        # fmt: off
-        play(begin, advance, lift, tick, None, starts, rng, sizes, parameters, centre, limits,
-             guard, floor, tape, status, allowance)
-        # fmt: on
-
-    return njit(nogil=True, error_model="numpy")(player)

@@ -1,5 +1,6 @@
-"""What every kind of simulator provides, and the two ways in which Python drives one."""
+"""What every kind of simulator provides, and the loop for those that step many episodes at once."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -8,9 +9,9 @@ import numpy as np
 
 from gainsmith.arrays import Array, BoolArray
 from gainsmith.errors import InputError
-from gainsmith.sampled import stepping
+from gainsmith.policies.policy import Policy, signals_of
 from gainsmith.sampled.episodes import Episodes
-from gainsmith.sampled.stepping import ENDING, LENGTH, RUNNING, TERMINATED, TRUNCATED
+from gainsmith.sampled.stepping import ENDING, LENGTH, RUNNING, TERMINATED, TRUNCATED, tick
 
 MAX_SIGNALS = 500
 """The most observations, inputs or features."""
@@ -36,7 +37,7 @@ class Spaces:
     @property
     def observations(self) -> int:
         """The length of an observation."""
-        return int(np.prod(self.observation_shape))
+        return math.prod(self.observation_shape)
 
     @property
     def inputs(self) -> int:
@@ -55,6 +56,9 @@ class Source(Protocol):
     def width(self) -> int:
         """How many episodes must run together."""
 
+    def separable(self, policy: Policy) -> bool:
+        """Return whether episodes are played one at a time, each from its own seed."""
+
     def fill(self, episodes: Episodes, seed: int, allowance: int) -> None:
         """Play the episodes, within an allowance of steps."""
 
@@ -64,63 +68,32 @@ def generators(seed: int) -> tuple[np.random.Generator, np.random.Generator]:
     return np.random.default_rng([seed, 0]), np.random.default_rng([seed, 1])
 
 
-def ending_of(terminated: Any, truncated: Any) -> int:
-    """Return the ending that Gymnasium's two flags mean."""
-    return TERMINATED if terminated else TRUNCATED if truncated else RUNNING
-
-
-def feature_writer(features: Callable[[Array], Any] | None) -> Callable[[Array, int, int], None]:
-    """Return a function that writes a row's features, if the policy has any."""
-
-    def lift(row: Array, p: int, d: int) -> None:
-        if features is not None:
-            row[p : p + d] = np.ravel(features(row[:p].copy()))
-
-    return lift
-
-
-def play_in_python(
-    begin: Any, advance: Any, data: Any, episodes: Episodes, seed: int, allowance: int
-) -> None:
-    """Play episodes one at a time."""
-    lift = feature_writer(episodes.policy.features)
-    stepping.play.py_func(  # type: ignore[attr-defined]
-        *(begin, advance, lift, stepping.tick_one, data, *generators(seed)),
-        *(*episodes.arguments(), episodes.tape, episodes.status, allowance),
-    )
-
-
 def play_together(
     advance: Callable[[Array, BoolArray], tuple[Array, Array, BoolArray, BoolArray]],
     episodes: Episodes,
-    first: int,
     seen: Array,
     allowance: int,
-    idle_lanes_step: bool,
-) -> int:
-    """Play episodes in lockstep from their first observations, and return the steps taken.
+    idle_lanes_step: bool = False,
+) -> None:
+    """Play episodes in lockstep from their first observations.
 
     `advance` takes the actions of the running episodes and where they are, and returns their
     observations, costs, and whether they terminated and were truncated.
     """
-    count, (p, m, d) = len(seen), episodes.policy.form[:3]
-    tape, status = episodes.tape[first : first + count], episodes.status[first : first + count]
-    arguments: Any = (*episodes.arguments(), episodes.tape, episodes.status, first, count)
-    features, running, spent, t = episodes.policy.features, np.ones(count, bool), 0, 0
-    lift = feature_writer(features)
-    tape[:, 0, :p] = seen
-    while True:
-        for lane in () if features is None else np.flatnonzero(running):
-            lift(tape[lane, t], p, d)
-        active = stepping.tick(*arguments)
-        price = len(seen) if idle_lanes_step else active
-        if not active or spent + price > allowance or (status[:, ENDING] == stepping.BROKEN).any():
-            return spent
+    policy, rules, tape, status = episodes.policy, episodes.rules(), episodes.tape, episodes.status
+    (p, m, d), count = policy.form[:3], len(episodes)
+    lanes: Any = slice(None)
+    for t in range(tape.shape[1]):
+        tape[lanes, t, :p] = seen
+        if policy.features is not None:
+            tape[lanes, t, p : p + d] = signals_of(policy, tape[lanes, t, :p], None)
+        active = tick(rules, episodes.board, status, t)
+        price = count if idle_lanes_step else active
+        if not active or price > allowance:
+            return
         running = status[:, ENDING] == RUNNING
-        lanes: Any = slice(None) if active == count else running
-        spent, episodes.idle_steps = spent + price, episodes.idle_steps + price - active
-        status[lanes, LENGTH] = t + 1
-        following, costs, ended, cut = advance(tape[lanes, t, p + d : p + d + m], running)
-        tape[lanes, t + 1, :p], tape[lanes, t, -1] = following, costs
+        lanes = slice(None) if active == count else running
+        allowance, episodes.idle_steps = allowance - price, episodes.idle_steps + price - active
+        status[lanes, LENGTH] = t + 1  # First, so that a step that raises is counted.
+        seen, tape[lanes, t, -1], ended, cut = advance(tape[lanes, t, p + d : p + d + m], running)
         status[lanes, ENDING] = np.where(ended, TERMINATED, np.where(cut, TRUNCATED, RUNNING))
-        t += 1
