@@ -6,7 +6,7 @@ Python, which is quicker at them than NumPy, and records that can wait are made 
 
 from array import array
 from collections.abc import Callable
-from math import hypot, inf
+from math import hypot, inf, sqrt
 from typing import Any
 
 import numpy as np
@@ -88,7 +88,7 @@ class _Player:
         (p, m, _, _, hidden, _), (lowest, highest) = policy.form, policy.limits
         layers: Any = hidden and layers_of(policy.form, episodes.parameters[own])
         law, room, rows = self.laws[own].dot, min(-low, high), self.rows[index]
-        keep_action, keep_reward = self.actions.fromlist, self.rewards.append
+        keep_action, keep_reward, few = self.actions.fromlist, self.rewards.append, p <= 16
         dtype, stop = None if self.dtype == np.float64 else self.dtype, min(cap, allowance)
         t, ending, reward, terminated, truncated = 0, RUNNING, 0.0, False, False
         signals: Any = None
@@ -99,7 +99,8 @@ class _Player:
                     seen[...] = observation
                 except ValueError:
                     seen[...] = np.ravel(observation)
-                if not (hypot(*seen.tolist()) <= LARGEST and -inf < reward < inf):
+                size = hypot(*seen.tolist()) if few else sqrt(seen.dot(seen))
+                if not (size <= LARGEST and -inf < reward < inf):
                     ending = BROKEN if np.isnan(seen).any() or np.isnan(reward) else ESCAPED
                     break
                 if lifts:
@@ -129,7 +130,7 @@ class _Player:
                     returned("step", outcome, STEP)
                 observation, reward, terminated, truncated, _ = outcome
                 if not isinstance(reward, float):
-                    reward = float(np.asarray(reward).item())
+                    reward = np.asarray(reward).item() + 0.0
                 keep_reward(reward)
         finally:
             episodes.status[index, 1:] = t, ending
@@ -137,15 +138,16 @@ class _Player:
 
     def record(self) -> None:
         """Write what was played to the episodes."""
-        episodes, (p, m, _, _, _, _) = self.episodes, self.episodes.policy.form
-        seen, live = self.rows[..., :p], episodes.live
-        episodes.observations[:] = seen
+        episodes, (p, m, d, _, _, _) = self.episodes, self.episodes.policy.form
+        board, live = episodes.board, episodes.live
         episodes.actions[live] = np.frombuffer(self.actions).reshape(-1, m)
         episodes.costs[live] = -np.frombuffer(self.rewards)
-        if not self.direct:
-            episodes.signals[:] = self.rows[..., p:-m]
-            return
-        # Without a guard, an episode escapes only by an observation that is not to be used.
-        ends = episodes.lengths + (episodes.endings != ESCAPED)
-        taken = np.arange(seen.shape[1]) < ends[:, None]
-        np.copyto(episodes.signals, seen - episodes.policy.centre, where=taken[..., None])
+        board[:, : self.rows.shape[2] - m] = self.rows[..., :-m].transpose(1, 2, 0)
+        if self.direct:
+            signals = np.subtract(
+                board[:, :p], episodes.policy.centre[:, None], board[:, p : p + d]
+            )
+            # Without a guard, an episode escapes only by an observation that is not to be used.
+            ends = episodes.lengths + (episodes.endings != ESCAPED)
+            for index in np.flatnonzero(ends < len(board)):
+                signals[ends[index] :, :, index] = 0.0
