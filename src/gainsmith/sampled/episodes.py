@@ -124,12 +124,12 @@ class Episodes:
         """Whether each step was taken."""
         return np.arange(len(self.board) - 1) < self.lengths[:, None]
 
-    @property
+    @cached_property
     def over(self) -> BoolArray:
         """Whether each episode has no future: it was terminated, or escaped."""
         return (self.endings == TERMINATED) | (self.endings == ESCAPED)
 
-    @property
+    @cached_property
     def fell(self) -> BoolArray:
         """Whether each episode escaped, or was terminated where that is no goal."""
         return self.endings == ESCAPED if self.ends_at_goal else self.over
@@ -152,4 +152,6 @@ class Episodes:
     @cached_property
     def charged_costs(self) -> Array:
         """The costs, with the forfeits in the steps after a fall."""
+        if not self.fell.any():
+            return self.costs
         return np.where(self.live, self.costs, self.forfeits[:, None])

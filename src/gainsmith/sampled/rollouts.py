@@ -3,23 +3,26 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from scipy import linalg
 
 from gainsmith.arrays import Array
 from gainsmith.optim.schedule import discount_of
 from gainsmith.policies.policy import Policy
 from gainsmith.sampled.episodes import Episodes
 from gainsmith.sampled.estimators import Estimator, actor_critic, discounted
+from gainsmith.sampled.metric import Metric
 from gainsmith.sampled.runner import Runner
 from gainsmith.sampled.sample import Batch, Sample, growth_of, pooled, sizes_of
 from gainsmith.sampled.searched import Searched
-from gainsmith.sampled.sensitivities import sensitivities, weighted_gram
+from gainsmith.sampled.sensitivities import WithNoise, sensitivities
+from gainsmith.sampled.sources import quick_normals
 from gainsmith.sampled.trials import Draw, Trials
 
 _REACH = 4.0  # An episode lasts until the discount has fallen to exp(-4).
 _FIRST_SHIFT = 0.1
+_FEWEST = 12  # Episodes, or pairs of them, in a batch.
 
 
 @dataclass
@@ -27,7 +30,8 @@ class Rollouts:
     """The objective. With no estimator, it takes two-point differences of the parameters.
 
     `probe` is the divergence of each of those points from their middle, under `metric`, which is
-    then a running mean: one batch may leave it nearly singular, and the probes wild.
+    then a running mean: one batch may leave it nearly singular, and the probes wild. `effort`
+    multiplies the size of a batch, up to `most_steps`.
     """
 
     runner: Runner
@@ -38,6 +42,7 @@ class Rollouts:
     probe: float = 0.02
     effort: float = 1.0
     metric: Array | None = None
+    most_steps: float = math.inf
 
     def length(self, shift: float) -> int:
         """Return the steps of an episode that matter at this shift."""
@@ -65,79 +70,104 @@ class Rollouts:
 
     def at(self, parameters: Array, shift: float, ceiling: float = math.inf) -> Sample:
         """Measure a policy on fresh episodes."""
+        policy, root = self.searched.unpack(parameters)
         batches = self._differences if self.estimator is None else self._scored
-        mean, covariance, metric, growth = pooled(batches(parameters, shift))
-        metric = self.searched.damped(metric)
+        mean, errors, gram, growth = pooled(batches(policy, root, shift))
+        gram = self.searched.damped(gram)
         if self.estimator is None and self.metric is not None:
-            self.metric = metric = 0.5 * (self.metric + metric)
+            self.metric = gram = 0.5 * (self.metric + gram)
         # Episodes are finite, so even a growing loop leaves a little room.
         headroom = max(shift - max(growth, -1.0 / self.runner.horizon), 0.05 * shift)
-        cost = float(mean[0]), math.sqrt(abs(covariance[0, 0]))
-        return Sample(parameters, shift, *cost, mean[1:], covariance[1:, 1:], metric, headroom)
+        cost = float(mean[0]), math.hypot(*errors[:, 0].tolist())
+        gradient = mean[1:], errors[:, 1:]
+        return Sample(parameters, shift, *cost, *gradient, self._metric(gram, shift), headroom)
 
-    def _scored(self, parameters: Array, shift: float) -> Iterator[Batch]:
+    def _metric(self, gram: Array, shift: float) -> Metric:
+        """Return a gram's metric, which tends to its diagonal if the probes are too few to span it.
+
+        In the full metric they would be spent evenly, on directions that mostly matter little.
+        """
+        if self.estimator is None:
+            lack = len(self.searched.free) / self._count(self.length(shift))
+            if lack > 1.0:
+                gram = (gram + (lack - 1.0) * np.diag(gram.diagonal())) / lack
+        return Metric(*self.searched.input_factors, gram)
+
+    def _wanted(self, length: int) -> tuple[float, int]:
+        """Return the episodes, or pairs, in a batch at an effort of 1, and the steps of each."""
+        size = len(self.searched.free)
+        if self.estimator is None:
+            return min(max(12, size), 64), 2 * length
+        return max(16, (1500 + 10 * size) / length), length
+
+    @property
+    def usual_steps(self) -> float:
+        """The steps in a batch of full episodes, at an effort of 1."""
+        return math.prod(self._wanted(self.runner.horizon))
+
+    def _count(self, length: int) -> int:
+        usual, price = self._wanted(length)
+        return math.ceil(min(self.effort * usual, max(self.most_steps / price, _FEWEST)))
+
+    def _scored(self, policy: Policy, root: Array, shift: float) -> Iterator[Batch]:
         runner, searched, length = self.runner, self.searched, self.length(shift)
-        policy, root = searched.unpack(parameters)
-        discount, size, m = discount_of(shift), len(parameters), len(root)
-        wanted = math.ceil(self.effort * max(16, (1500 + 10 * size) / length))
-        for count in runner.chunks(policy, wanted, length, size * m // 4):
-            kicks = runner.rng.standard_normal((count, length, m))
-            episodes = runner.run(policy, np.full(count, length), noise=kicks @ root.T)
-            episodes.costs[:] -= searched.bonus(root) * episodes.live
-            yield self._batch(episodes, root, kicks, discount)
+        for count in runner.chunks(policy, self._count(length), length, self._columns):
+            kicks = quick_normals(runner.rng, (len(root), count, length))
+            noise = root.dot(kicks.reshape(len(root), -1)).reshape(kicks.shape).transpose(1, 2, 0)
+            episodes = runner.run(policy, np.full(count, length), noise=noise)
+            if searched.entropy:
+                episodes.costs[:] -= searched.bonus(root) * episodes.live
+            yield self._batch(episodes, root, kicks.transpose(1, 2, 0), shift)
 
-    def _batch(self, episodes: Episodes, root: Array, kicks: Array, discount: float) -> Batch:
+    @property
+    def _columns(self) -> int:
+        """About how many numbers a step needs beside its record."""
+        _, m, d, _, hidden, _ = self.searched.policy.form
+        return len(self.searched.free) * m // 4 if hidden else 2 * d
+
+    def _batch(self, episodes: Episodes, root: Array, kicks: Array, shift: float) -> Batch:
         assert self.estimator is not None
-        searched, live, m = self.searched, episodes.live, len(root)
+        searched, live, discount = self.searched, episodes.live, discount_of(shift)
         timely = discounted(live, 1.0 if self.estimator is actor_critic else discount)
-        moves = sensitivities(episodes.policy, searched.free, root, episodes)
-        metric, spread, pull = moves.metric(timely), np.zeros((*live.shape, 0)), np.zeros(0)
+        moves = sensitivities(searched, episodes.policy, root, episodes)
         if searched.learned:
-            lower, squares = np.tril_indices(m), kicks[..., :, None] * kicks[..., None, :]
-            spread = (np.linalg.inv(root).T @ (squares - np.eye(m)))[..., *lower] * live[..., None]
-            metric = linalg.block_diag(metric, weighted_gram(spread, timely))
-            pull = searched.entropy * np.diag(1.0 / root.diagonal())[lower]
-
-        def scores(weights: Array) -> Array:
-            own = moves.summed(kicks * weights[..., None])
-            return np.hstack([own, np.einsum("etp,et->ep", spread, weights)])
-
-        gradients = self.estimator(episodes, scores, discount)
-        gradients[:, len(searched.free) :] -= np.outer(timely.sum(1), pull)
+            moves = WithNoise(moves, root, kicks, live)
+        gradients = self.estimator(episodes, partial(moves.summed, kicks), discount)
+        if searched.learned:
+            pull = searched.entropy * np.diag(1.0 / root.diagonal())[np.tril_indices(len(root))]
+            gradients[:, len(searched.free) :] -= np.outer(timely.sum(1), pull)
         costs = discounted(episodes.charged_costs, discount).sum(1)
-        return Batch(costs, gradients, metric, timely.sum(), sizes_of(episodes))
+        sizes = sizes_of(episodes) if shift else None  # Only annealing needs them.
+        return Batch(costs, gradients, moves.gram(timely), timely.sum(), sizes)
 
-    def _differences(self, parameters: Array, shift: float) -> Iterator[Batch]:
+    def _differences(self, policy: Policy, root: Array, shift: float) -> Iterator[Batch]:
         searched, trials, length = self.searched, self.trials, self.length(shift)
-        (policy, root), size = searched.unpack(parameters), len(parameters)
+        size, radius = len(searched.free), math.sqrt(2.0 * self.probe)
         if self.metric is None:
             draw = trials.draw(policy, max(12, size // len(root)), length)
-            summed, steps = self._metric_of(policy, root, trials.play(policy, draw), draw, shift)
-            self.metric = searched.damped(summed / steps)
-        scale = self.metric.diagonal() ** 0.5
-        values, vectors = np.linalg.eigh(np.nan_to_num(self.metric / np.outer(scale, scale)))
-        factor = scale[:, None] * vectors * np.sqrt(np.maximum(values, 1e-12))
-        radius = math.sqrt(2.0 * self.probe)
-        wanted = math.ceil(self.effort * min(max(12, size), 64))
-        for count in self.runner.chunks(policy, wanted, length, size * len(root) // 4):
+            gram, steps = self._gram(trials.play(policy, draw), root, draw, shift)
+            self.metric = searched.damped(gram / steps)
+        metric, wanted = self._metric(self.metric, shift), self._count(length)
+        for count in self.runner.chunks(policy, wanted, length, self._columns):
             draw = trials.draw(policy, count, length)
-            directions = self.runner.rng.standard_normal((len(draw.caps), size))
-            directions /= np.linalg.norm(directions, axis=1)[:, None]
+            directions = quick_normals(self.runner.rng, (len(draw.caps), size))
+            directions *= radius / np.sqrt(np.vecdot(directions, directions))[:, None]
             moves = np.zeros((len(directions), len(policy.parameters)))
-            moves[:, searched.free] = radius * np.linalg.solve(factor.T, directions.T).T
+            moves[:, searched.free] = own = metric.moves(directions)
             pair = [trials.play(policy, draw, policy.parameters + x) for x in (moves, -moves)]
             high, low = (trials.totals(x, draw, discount_of(shift)) for x in pair)
-            slopes = (high - low) * size / (2.0 * radius)
-            gradients = slopes[:, None] * directions[draw.played] @ factor.T
-            metric, steps = self._metric_of(policy, root, pair[0], draw, shift)
-            yield Batch(0.5 * (high + low), gradients, metric, steps, sizes_of(pair[0]))
+            slopes = (high - low) * (size / (2.0 * radius**2))
+            gradients = slopes[:, None] * (own[draw.played] @ metric)
+            gram, steps = self._gram(pair[0], root, draw, shift)
+            sizes = sizes_of(pair[0]) if shift else None
+            yield Batch(0.5 * (high + low), gradients, gram, steps, sizes)
 
-    def _metric_of(
-        self, policy: Policy, root: Array, episodes: Episodes, draw: Draw, shift: float
+    def _gram(
+        self, episodes: Episodes, root: Array, draw: Draw, shift: float
     ) -> tuple[Array, float]:
-        """Return the metric summed over the episodes that held, and the steps they stand for."""
+        """Return the gram summed over the episodes that held, and the steps they stand for."""
         held = draw.weights * ~episodes.fell
         weights = (held if held.any() else draw.weights)[:, None] * np.ones(episodes.live.shape)
         timely = discounted(weights, discount_of(shift))
-        moves = sensitivities(policy, self.searched.free, root, episodes)
-        return moves.metric(timely), float(timely.sum())
+        moves = sensitivities(self.searched, episodes.policy, root, episodes)
+        return moves.gram(timely), float(timely.sum())

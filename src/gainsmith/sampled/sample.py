@@ -4,54 +4,62 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gainsmith.arrays import Array
 from gainsmith.sampled.episodes import Episodes
+from gainsmith.sampled.metric import Spread
+
+_MAX_GROUPS = 256
 
 
 class Batch(NamedTuple):
-    """Samples of the cost and gradient; the metric summed over so many steps; and `sizes_of`."""
+    """Samples of the cost and gradient; a gram summed over so many steps; and any `sizes_of`."""
 
     costs: Array
     gradients: Array
-    metric: Array
+    gram: Array
     steps: float
-    sizes: Array
+    sizes: Array | None
 
 
 class Pooled(NamedTuple):
-    """The mean of `[cost, gradient]` and its covariance, the mean metric, and the growth rate."""
+    """The mean of `[cost, gradient]`; rows whose gram is its covariance; and the other means."""
 
     mean: Array
-    covariance: Array
-    metric: Array
+    errors: Array
+    gram: Array
     growth: float
 
 
 def pooled(batches: Iterable[Batch]) -> Pooled:
     """Pool batches in memory that does not grow with their number."""
-    sums: list[Array] = []
+    groups: Any = None  # Sums of samples, each after its count.
+    gram: Any = 0.0
+    sizes: Any = None
+    steps = 1e-300
     for batch in batches:
-        rows = np.column_stack([batch.costs, batch.gradients])
-        if not sums:
-            origin = rows.mean(0)  # Sums about it keep their digits.
-        rows -= origin
-        counts = np.array([len(rows), batch.steps])
-        parts = [rows.sum(0), rows.T @ rows, batch.metric, batch.sizes, counts]
-        sums = [a + b for a, b in zip(sums, parts, strict=True)] if sums else parts
-    total, moments, metric, sizes, (count, steps) = sums
-    covariance = (moments - np.outer(total, total) / count) / (count * max(count - 1, 1))
-    return Pooled(origin + total / count, covariance, metric / max(steps, 1e-300), growth_of(sizes))
+        rows = np.empty((len(batch.costs), 2 + batch.gradients.shape[1]))
+        rows[:, 0], rows[:, 1], rows[:, 2:] = 1.0, batch.costs, batch.gradients
+        groups = rows if groups is None else np.vstack([groups, rows])
+        while len(groups) > _MAX_GROUPS:
+            groups, spare = np.array_split(groups, 2)
+            groups[: len(spare)] += spare
+        gram, steps = gram + batch.gram, steps + batch.steps
+        sizes = batch.sizes if sizes is None else sizes + batch.sizes
+    total, size = groups.sum(0), len(groups)
+    mean, scale = total[1:] / total[0], math.sqrt(size / max(size - 1, 1)) / total[0]
+    errors = (groups[:, 1:] - groups[:, :1] * mean) * scale
+    return Pooled(mean, errors, gram / steps, 0.0 if sizes is None else growth_of(sizes))
 
 
 def sizes_of(episodes: Episodes) -> Array:
     """Return the summed squared size of the signals at each time, and how many episodes ran."""
-    running = np.arange(episodes.tape.shape[1]) <= episodes.lengths[:, None]
-    unit = np.abs(episodes.signals[:, :3]).mean((0, 1)) + 1e-300
-    scaled = episodes.signals / unit
+    signals = episodes.signals
+    running = np.arange(signals.shape[1]) <= episodes.lengths[:, None]
+    scaled = signals / (np.abs(signals[:, :3]).mean((0, 1)) + 1e-300)
     squares = np.einsum("eti,eti->et", scaled, scaled)
     return np.array([(squares * running).sum(0), running.sum(0)])
 
@@ -72,23 +80,29 @@ class Sample:
     cost: float
     cost_error: float
     gradient: Array
-    gradient_covariance: Array
-    metric: Array
+    errors: Array
+    """Rows whose gram is the gradient's covariance."""
+    metric: Any
+    """A `Metric`. It and `gradient_covariance` stand in for the matrices that a step rule takes."""
     headroom: float
+
+    @property
+    def gradient_covariance(self) -> Any:
+        """The covariance of the gradient."""
+        return Spread(self.errors)
 
     @property
     def gradient_error(self) -> Array:
         """The standard errors of the gradient."""
-        return np.sqrt(np.abs(self.gradient_covariance.diagonal()))
+        return np.linalg.norm(self.errors, axis=0)
 
     @cached_property
-    def _inverse(self) -> Array:
-        scale = np.outer(*[self.metric.diagonal() ** -0.5] * 2)
-        return np.linalg.pinv(np.nan_to_num(self.metric * scale), hermitian=True) * scale
+    def _whitened(self) -> Array:
+        return self.metric.whitened(self.gradient)
 
     def natural_gradient(self) -> Array:
         """Return the gradient under the Fisher metric."""
-        return self._inverse @ self.gradient
+        return self.metric.moves(self._whitened)
 
     @property
     def gap(self) -> float:
@@ -98,5 +112,5 @@ class Sample:
     @cached_property
     def signal(self) -> float:
         """The gradient's estimated squared length, as a multiple of its noise's."""
-        noise = float(np.vdot(self._inverse, self.gradient_covariance)) + 1e-300
-        return float(self.gradient @ self.natural_gradient()) / noise - 1.0
+        noise = self.metric.whitened(self.errors).ravel()
+        return float(self._whitened @ self._whitened / (noise @ noise + 1e-300)) - 1.0

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -13,7 +14,8 @@ from gainsmith.policies.policy import Policy
 class Searched:
     """A policy's `free` parameters, and then the lower triangle of the noise's root if `learned`.
 
-    `units` holds a typical size for each free parameter.
+    `units` holds a typical size for each free parameter. With `by_input`, they are the rows of K,
+    or of `[K u0]`, in order.
     """
 
     policy: Policy
@@ -22,6 +24,25 @@ class Searched:
     root: Array
     learned: bool = False
     entropy: float = 0.0
+    by_input: bool = False
+
+    @property
+    def factored(self) -> bool:
+        """Whether the metric is a Kronecker product, of the inputs' part and the signals'."""
+        return self.by_input and not self.learned
+
+    @cached_property
+    def input_factors(self) -> tuple[Array, Array]:
+        """The noise's root and its inverse covariance if the metric is factored; otherwise 1."""
+        root = self.root if self.factored else np.ones((1, 1))
+        return root, np.asarray(np.linalg.inv(root @ root.T), np.float64)
+
+    @cached_property
+    def places(self) -> tuple[IntArray, IntArray]:
+        """Each free parameter's row and column in `[K u0]`, if there is no hidden layer."""
+        _, m, d = self.policy.form[:3]
+        gain = self.free < m * d
+        return np.where(gain, self.free // d, self.free - m * d), np.where(gain, self.free % d, d)
 
     def start(self) -> Array:
         """Return the parameters of the policy as it stands."""
@@ -42,8 +63,13 @@ class Searched:
         spread = float(np.log(np.abs(root.diagonal())).sum())
         return self.entropy * (spread + 0.5 * len(root) * math.log(math.tau * math.e))
 
-    def damped(self, metric: Array) -> Array:
+    def damped(self, gram: Array) -> Array:
         """Keep each parameter's move in proportion to its unit. A network's are far from linear."""
-        damping = np.zeros(len(metric))
-        damping[: len(self.free)] = self.units**-2.0
-        return metric + np.diag(damping * (0.02 if self.policy.form.hidden else 1e-6))
+        return gram + self._damping
+
+    @cached_property
+    def _damping(self) -> Array:
+        damping = self.units**-2.0 * (0.02 if self.policy.form.hidden else 1e-6)
+        if self.factored:
+            return np.diag(damping[: len(damping) // len(self.root)] * (self.root[0] ** 2).sum())
+        return np.diag(np.pad(damping, (0, len(self.start()) - len(damping))))

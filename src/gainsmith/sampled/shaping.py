@@ -99,6 +99,8 @@ def searched_from(
     units = replace(policy, parameters=np.ones(len(policy.parameters)))
     K, trim, W1, _, W2 = units.layers()
     K[:], trim[:], W1[:], W2[:] = noise[:, None] / size, noise * offset, 1.0 / size, noise[:, None]
-    free = np.flatnonzero(units.parameters)
+    free, linear = np.flatnonzero(units.parameters), not policy.form.hidden
     require_few(len(free))
-    return Searched(policy, free, units.parameters[free], root)
+    if linear and offset:
+        free = np.column_stack([free[: K.size].reshape(K.shape), free[K.size :]]).ravel()
+    return Searched(policy, free, units.parameters[free], root, by_input=linear)
