@@ -1,6 +1,8 @@
 """Every kind of simulator, its failures, and the final check."""
 
 import json
+import subprocess
+import sys
 import tracemalloc
 from dataclasses import replace
 
@@ -13,6 +15,9 @@ from tasks import CARTPOLE, Environment, linear, unstabilisable
 
 import gainsmith as gs
 from gainsmith.cli.main import main
+from gainsmith.sampled import shaping, stepping
+from gainsmith.sampled.episodes import NO_GUARD, Guard
+from gainsmith.sampled.runner import Runner
 
 A, B = np.array([[1.1, 0.3], [0, 1.05]]), np.array([[0], [0.5]])
 PLANT, COST = gs.Plant(A, B, dt=1), gs.Cost(1, 0.5)
@@ -85,6 +90,84 @@ def test_compiled_rollouts_equal_plain_ones():
     ]
     assert gains[0].any()
     np.testing.assert_allclose(*gains, rtol=1e-8)
+
+
+def test_a_compiled_state_that_starts_whole_is_not_rounded():
+    def halve(x, u, rng):
+        return 0.5 * x, 1.0
+
+    sim = gs.Simulator(numba.njit(halve), numba.njit(lambda rng: 3))
+    policy = shaping.blank(gs.Linear(), sim.spaces, None, np.zeros(1))
+    episodes = Runner(sim, np.random.default_rng(0), 2).run(policy, np.array([2]))
+    assert episodes.observations.ravel().tolist() == [3, 1.5, 0.75]
+
+
+FAMILIES = [
+    gs.Linear(),
+    gs.Linear(memory=2),
+    gs.Piecewise(),
+    gs.Network(3),
+    gs.Network(3, "relu"),
+    gs.Features(lambda y: [y[0], np.tanh(y[1]), 1.0]),
+]
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("guarded", [False, True])
+@pytest.mark.parametrize("variants", [1, 40])
+def test_episodes_in_turn_equal_episodes_in_lockstep(family, guarded, variants):
+    rng = np.random.default_rng(0)
+    starts, noise, caps = (
+        rng.normal(size=(40, 2)),
+        rng.normal(size=(40, 9, 2)),
+        rng.integers(1, 10, 40),
+    )
+
+    def step_rows(x, u, rng):
+        following = np.where(x[:, :1] > 1.5, 1e16, 0.8 * x + 0.3 * u)
+        return following, (x * u).sum(1), following[:, 1] < -1.5
+
+    def step_one(x, u, rng):
+        return tuple(part[0] for part in step_rows(x[None], u[None], rng))
+
+    queue, limits = iter([starts[0], *starts]), ([-1, 0.1], [2, 3])
+    apart = gs.Simulator(step_one, lambda rng: next(queue), limits=limits)
+    together = gs.Simulator(step_rows, lambda rng, n: starts[:n], limits=limits, batched=True)
+    policy = shaping.blank(family, apart.spaces, None, np.zeros(2))
+    policy = replace(policy, centre=0.1 * rng.normal(size=policy.centre.shape))
+    parameters = 0.5 * rng.normal(size=(variants, len(policy.parameters)))
+    guard = Guard(0.4 * rng.normal(size=(2, policy.form.signals)), 0.02) if guarded else NO_GUARD
+    first, second = (
+        Runner(x, rng, 9).run(policy, caps, noise=noise, parameters=parameters, guard=guard)
+        for x in (apart, together)
+    )
+    np.testing.assert_array_equal(first.status, second.status)
+    np.testing.assert_allclose(first.tape, second.tape, atol=1e-12)
+    assert {stepping.CAPPED, stepping.ESCAPED} <= set(first.endings)
+
+
+@pytest.mark.parametrize("features", [None, lambda y: y])
+def test_a_plants_episodes_have_its_moments(features):
+    C, W, V, S = np.array([[1, 2], [0, 1], [1, 1]]), np.array([[2, 1], [1, 1]]), [1, 2, 3], [4, 0]
+    plant, cost = gs.Plant(A, B, C, dt=1), gs.Cost([[2, 1], [1, 2]], 1, initial=S)
+    sim = gs.PlantSimulator(plant, cost, noise=W, sensor_noise=V)
+    family = gs.Features(features) if features else gs.Linear()
+    policy, count = shaping.blank(family, sim.spaces, None, np.zeros(3)), 10_000
+    episodes = Runner(sim, np.random.default_rng(0), 2).run(policy, np.full(count, 2))
+    seen, moment = episodes.observations[:, 1], A @ np.diag(S) @ A.T + W
+    np.testing.assert_allclose(seen.T @ seen / count, C @ moment @ C.T + np.diag(V), 0.08)
+    assert episodes.costs[:, 1].mean() == pytest.approx(np.vdot([[2, 1], [1, 2]], moment), 0.05)
+
+
+def test_rollouts_on_gymnasium_load_no_compiler():
+    script = """
+import sys, gainsmith as gs
+for method in ("reinforce", "natural", "actor-critic", "two-point"):
+    r = gs.learn("Pendulum-v1", method=method, horizon=20, budget=3000, verify=False)
+    assert r.history and r.policy([1, 0, 0]).shape == (1,)
+assert "numba" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 @pytest.mark.parametrize("mode", list(AutoresetMode))
@@ -202,7 +285,7 @@ def test_a_pendulum_left_hanging_is_not_verified():
 def test_memory_does_not_grow_with_the_rollouts():
     peaks, sim = [], gs.PlantSimulator(PLANT, COST, noise=0.01, horizon=50)
     gs.learn(sim, method="reinforce", budget=5000, verify=False)
-    for budget in (60_000, 600_000):
+    for budget in (120_000, 1_200_000):
         tracemalloc.start()
         gs.learn(sim, method="reinforce", budget=budget, verify=False)
         peaks.append(tracemalloc.get_traced_memory()[1])

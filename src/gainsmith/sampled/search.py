@@ -11,10 +11,10 @@ from gainsmith.arrays import Array
 from gainsmith.optim import directions
 from gainsmith.optim.annealing import Schedule, anneal
 from gainsmith.optim.protocols import Direction, Method
-from gainsmith.optim.trust import Trusted
 from gainsmith.policies.policy import Policy
 from gainsmith.sampled import estimators
 from gainsmith.sampled.episodes import Episodes
+from gainsmith.sampled.pacing import rule_for
 from gainsmith.sampled.rollouts import Rollouts
 from gainsmith.sampled.runner import OutOfSteps, Runner
 from gainsmith.sampled.sample import Sample
@@ -77,10 +77,10 @@ def search(
     """Improve a policy until its gradient is lost in noise. `keep` hears of each, and the shift."""
     estimator, direction = METHODS[method]
     objective = Rollouts(runner, searched, estimator, Trials(runner), anneals=anneals)
+    rule = rule_for(objective)
 
     def observe(point: Sample) -> None:
         keep(searched.unpack(point.parameters)[0], point.shift)
 
     with contextlib.suppress(OutOfSteps):
-        recipe: Method[Sample] = Method(direction, Trusted(0.0))
-        anneal(objective, searched.start(), 0.0, recipe, _SCHEDULE, observe)
+        anneal(objective, searched.start(), 0.0, Method(direction, rule), _SCHEDULE, observe)
