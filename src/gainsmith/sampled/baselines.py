@@ -26,7 +26,7 @@ def excess_returns(episodes: Episodes, returns: Array, weights: Array) -> Array:
     and the mean from the rest of the same half, so there is no bias.
     """
     starts, halves = episodes.signals.T[:, 0], _halves(episodes)
-    if _affords_quadratic(len(starts), 2 * len(returns)):
+    if _affords_quadratic(len(starts), len(returns)):
         terms = polynomial(starts, np.float64)
     else:
         terms = np.array([np.ones(len(returns)), _sizes(starts[:, None])[0]])
@@ -73,8 +73,8 @@ def _halves(episodes: Episodes) -> tuple[slice, slice]:
     return slice(len(episodes) // 2), slice(len(episodes) // 2, None)
 
 
-def _affords_quadratic(signals: int, rows: float) -> bool:
-    return signals <= MOST_PAIRED and rows >= (signals + 1) * (signals + 2) * _ROWS_A_TERM
+def _affords_quadratic(signals: int, rows: int) -> bool:
+    return signals <= MOST_PAIRED and rows >= (signals + 1) * (signals + 2) // 2 * _ROWS_A_TERM
 
 
 def _sizes(signals: Array) -> Array:
@@ -87,7 +87,7 @@ def _sizes(signals: Array) -> Array:
 def _state_terms(episodes: Episodes) -> Array:
     """Return a quadratic's terms if there are steps enough; else the state's size and last cost."""
     signals = episodes.signals.T[:, :-1]
-    if _affords_quadratic(len(signals), episodes.lengths.sum() / 2):
+    if _affords_quadratic(len(signals), int(episodes.lengths.sum())):
         return polynomial(signals, np.float64)
     terms = np.zeros((4, *signals.shape[1:]))
     terms[0], terms[1], terms[2, 1:] = 1.0, _sizes(signals), episodes.costs.T[:-1]

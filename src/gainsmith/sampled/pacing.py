@@ -46,7 +46,8 @@ class Paced:
 
     Noise alone would then shrink the radius and end the search, though many unsure steps add up to
     progress. So the search goes on, and the radius stays above a floor, and near it while the
-    gradient is mostly noise. The floor falls as the budget is spent, and when a step is too long.
+    gradient is mostly noise, unless annealing is still under way. The floor falls as the budget is
+    spent, and when a step is too long.
     """
 
     rule: Trusted
@@ -59,7 +60,7 @@ class Paced:
         """Return the step, or None if the move is empty."""
         rule = self.rule
         floor = max(self.floor * (objective.runner.left / self.steps) ** 2, rule.smallest)
-        ceiling = 4.0 * floor if point.signal < 1.0 else math.inf
+        ceiling = 4.0 * floor if point.signal < 1.0 and not point.shift else math.inf
         rule.radius = radius = min(max(rule.radius, floor), ceiling)
         step = rule(objective, point, move, last)
         if step and step.size**2 * (move.vector @ point.metric @ move.vector) < radius:
