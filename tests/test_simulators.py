@@ -88,8 +88,26 @@ def test_compiled_rollouts_equal_plain_ones():
         ).K
         for wrap in (lambda f: f, numba.njit)
     ]
-    assert gains[0].any()
+    assert np.abs(gains[0]).max() > 0.1
     np.testing.assert_allclose(*gains, rtol=1e-8)
+
+
+@pytest.mark.parametrize("method", ["natural", "actor-critic", "two-point"])
+@pytest.mark.parametrize("varies", [0, 1])
+def test_rollouts_learn_where_a_state_always_starts_alike(method, varies):
+    def start(rng):
+        return np.array([1.0 + varies * rng.standard_normal(), -0.7])
+
+    def cost(K):  # From the mean start.
+        x, total = np.array([1.0, -0.7]), 0.0
+        for _ in range(20):
+            x, own = step(x, -K @ x, None)
+            total += own
+        return total
+
+    sim = gs.Simulator(step, start, horizon=20)
+    r = gs.learn(sim, policy="linear", method=method, budget=30_000, verify=False)
+    assert cost(r.K) < 1.2 * cost(BEST) < 0.1 * cost(0 * BEST)
 
 
 def test_a_compiled_state_that_starts_whole_is_not_rounded():

@@ -14,11 +14,11 @@ from gainsmith.optim.protocols import Direction, Method
 from gainsmith.policies.policy import Policy
 from gainsmith.sampled import estimators
 from gainsmith.sampled.episodes import Episodes
-from gainsmith.sampled.pacing import rule_for
 from gainsmith.sampled.rollouts import Rollouts
 from gainsmith.sampled.runner import OutOfSteps, Runner
 from gainsmith.sampled.sample import Sample
 from gainsmith.sampled.searched import Searched
+from gainsmith.sampled.step_rules import rule_for
 from gainsmith.sampled.trials import Trials
 
 METHODS: dict[str, tuple[estimators.Estimator | None, Direction[Any]]] = {
@@ -50,7 +50,7 @@ def pilot(runner: Runner, policy: Policy) -> tuple[Array, Episodes]:
     highest = _NOISE_SHARE * 0.5 * np.diff(policy.limits, axis=0)[0]
     size = np.where(highest < math.inf, highest, 1.0)
     calm = runner.run(policy, caps, seed=seed)
-    spread = calm.observations.std(0).mean(0)
+    spread = _spread(calm)
     kicks = runner.rng.standard_normal((count, caps[0], m))
     for attempt in range(6):
         stirred = runner.run(policy, caps, seed=seed, noise=kicks * size)
@@ -65,6 +65,15 @@ def pilot(runner: Runner, policy: Policy) -> tuple[Array, Episodes]:
             break
         size = wanted
     return size, stirred
+
+
+def _spread(episodes: Episodes) -> Array:
+    """Return how each observation differs between episodes; or in time, if they are all alike."""
+    seen = episodes.observations[:, : episodes.lengths.max() + 1]
+    rounding = 1e-9 * np.abs(seen).max((0, 1))
+    between, in_time = seen.std(0).mean(0), seen[0].std(0)
+    spread = between if (between > rounding).any() else in_time
+    return np.where(spread > rounding, spread, 0.0)
 
 
 def search(
