@@ -92,7 +92,7 @@ def stack_by_jax(A, B, compiled=[]):  # noqa: B006
 
 
 def least_squares(A, B, steps, seed):
-    """Refit as often as gainsmith does: whenever the data have grown by 30%."""
+    """Refit whenever the data have grown by 30%."""
     import learners
     import linear_env
 

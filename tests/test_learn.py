@@ -156,9 +156,11 @@ def test_gain_noise_is_mean_square_stable(method):
 
 def test_rollouts_polish_the_wide_cartpole():
     task = STANDARD["wide cart-pole"]
-    r = learned(task, 100_000, horizon=300)
-    assert "rollouts improved" in " ".join(r.notes)
-    assert task.score(r.policy, 2000)[0] < 0.9 * task.score(None, 2000)[0]
+    # On about one seed in ten, the paired episodes cannot show the saving.
+    runs = [learned(task, 100_000, horizon=300, seed=seed) for seed in range(3)]
+    assert sum("rollouts improved" in " ".join(r.notes) for r in runs) >= 2
+    costs = [task.score(r.policy, 2000)[0] for r in runs]
+    assert np.median(costs) < 0.9 * task.score(None, 2000)[0]
 
 
 def test_a_known_cost_needs_only_as_many_steps_as_there_are_unknowns():

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from gainsmith.arrays import Array, BoolArray, IntArray
 from gainsmith.policies.policy import Policy
@@ -36,14 +37,6 @@ class Shortcut(NamedTuple):
 
     design: Design
     level: float
-
-    @classmethod
-    def of(cls, found: Design, typical: float, share: float) -> "Shortcut":
-        """Trust a design up to a share of the typical start's cost, and to slight saturation."""
-        room = 3.0 * np.abs(found.frame.applied(found.frame.limits) - found.action).min(0)
-        demand = ((found.K @ np.linalg.pinv(found.P, hermitian=True)) * found.K).sum(1)
-        # The worst direction is rare among real states, hence the allowance on the limits.
-        return cls(found, min(share * typical, float((room**2 / (demand + 1e-300)).min())) + 1e-300)
 
     def remainders(self, episodes: Episodes, steps: IntArray) -> Array:
         """Return what the model says that the episodes would cost in so many more steps."""
@@ -129,7 +122,8 @@ def _chance_of_saving(savings: list[float]) -> float:
     """Return one less the p-value of a one-sided t-test; zero if nothing differs."""
     if len(savings) < 2 or not any(savings):
         return 0.0
-    error = np.std(savings, ddof=1) / math.sqrt(len(savings)) + 1e-300
-    from scipy import special  # Slow to import, and many runs never come here.
-
-    return float(special.stdtr(len(savings) - 1, np.mean(savings) / error))
+    count, mean = len(savings), float(np.mean(savings))
+    error = np.std(savings, ddof=1) / math.sqrt(count) + 1e-300
+    # Hall's correction for skew, as much of a saving or a loss comes from rare falls.
+    t, skew = mean / error, np.mean((np.subtract(savings, mean) / error) ** 3) / count**2
+    return float(scipy.special.stdtr(count - 1, t + skew * (1 / 6 + t**2 / 3 + skew * t**3 / 27)))
