@@ -3,9 +3,6 @@
 import io
 from typing import Any
 
-from rich import box, table
-from rich.console import Console
-
 from gainsmith.api.outputs.facts import Summary, Table
 
 
@@ -18,10 +15,11 @@ def as_plain_text(summary: Summary) -> str:
 
 def show(summary: Summary, **settings: Any) -> None:
     """Print a summary to stdout. The settings are those of Rich's console."""
-    console, grid = (
-        Console(markup=False, emoji=False, highlight=False, **settings),
-        table.Table.grid(padding=(0, 2)),
-    )
+    from rich import table  # Slow to import, and JSON needs none of it.
+    from rich.console import Console
+
+    console = Console(markup=False, emoji=False, highlight=False, **settings)
+    grid = table.Table.grid(padding=(0, 2))
     grid.add_column(style="bold")
     for fact in summary.facts:
         grid.add_row(*fact)
@@ -32,8 +30,10 @@ def show(summary: Summary, **settings: Any) -> None:
             console.print(each.remark)
 
 
-def _show_table(console: Console, shown: Table) -> None:
+def _show_table(console: Any, shown: Table) -> None:
     """Print a table in blocks of columns, since Rich would cut digits to fit a wide one."""
+    from rich import box, table
+
     if not shown.rows:
         return console.print()
     names, *columns = zip(shown.headings, *shown.rows, strict=True)
