@@ -18,6 +18,7 @@ from gainsmith.cli.main import main
 from gainsmith.sampled import shaping, stepping
 from gainsmith.sampled.episodes import NO_GUARD, Guard
 from gainsmith.sampled.runner import Runner
+from gainsmith.sampled.verify import Aim, verify
 
 A, B = np.array([[1.1, 0.3], [0, 1.05]]), np.array([[0], [0.5]])
 PLANT, COST = gs.Plant(A, B, dt=1), gs.Cost(1, 0.5)
@@ -374,3 +375,40 @@ def test_the_command_reads_a_log(tmp_path, capsys):
     )
     assert main(["learn", str(tmp_path / "log.npz"), "--no-verify", "--json"]) == 0
     np.testing.assert_allclose(json.loads(capsys.readouterr().out)["K"], BEST, rtol=1e-4)
+
+
+@pytest.mark.parametrize("gain", [0 * BEST, 0.05 * BEST, 5 * BEST])
+def test_an_unstable_loop_that_starts_at_its_equilibrium_is_not_verified(gain):
+    assert np.abs(np.linalg.eigvals(A - B @ gain)).max() > 1
+    sim = gs.Simulator(step, lambda rng: np.zeros(2), horizon=60)
+    for K, passes in ((gain, False), (BEST, True)):
+        policy = shaping.blank(gs.Linear(), sim.spaces, K, np.zeros(2))
+        runner = Runner(sim, np.random.default_rng(0), 60)
+        assert (verify(runner, policy, Aim()).fault is None) == passes
+
+
+def levitator(start):
+    """Return a magnet that holds a ball at 10 mm with 1 A."""
+
+    def move(x, u, rng):
+        fall = 9.81 - 9.81e-4 * u[0] ** 2 / x[0] ** 2
+        following = x + 0.002 * np.array([x[1] + 0.001 * fall, fall])
+        cost = 1e6 * (x[0] - 0.01) ** 2 + 100 * x[1] ** 2 + (u[0] - 1) ** 2
+        return following, cost, not 0.003 < following[0] < 0.02
+
+    return gs.Simulator(move, start, limits=(0, 3), horizon=200)
+
+
+def test_a_good_policy_is_verified_from_a_start_at_its_set_point():
+    r = gs.learn(levitator(lambda rng: np.array([0.01, 0])))
+    assert r.verified
+    assert r.policy.trim == pytest.approx([1], rel=1e-3)
+    assert "every episode starts alike" in r.notes[-1]
+
+
+def test_a_rollout_method_reports_where_its_loop_rests():
+    sim = gs.Simulator(step, lambda rng: rng.normal([3, -2], 0.3), horizon=60)
+    r = gs.learn(sim, method="natural", budget=100_000)
+    y, u = r.policy.setpoint, r.policy.trim
+    np.testing.assert_allclose(A @ y + B @ u, y, atol=1e-3)
+    np.testing.assert_allclose(r.policy(np.zeros(2)), u + r.K @ y)

@@ -44,6 +44,7 @@ from gainsmith.sampled.simulator import MAX_HORIZON
 from gainsmith.sampled.transitions import Log
 
 _UNBUDGETED_SCALE = 100_000  # Steps, by which a run with no budget is said to be half done.
+_ONE_START = "every episode starts alike; a reset that varies would teach more, and test more"
 
 
 def learn(
@@ -218,7 +219,13 @@ def _from_simulator(
     if not best.history:
         best.notes += ("no update was made",)
     runner.limit = lambda runner: budget
-    return checking.verify(runner, best.policy, best.aim) if verify else (None, None)
+    check, fault, resting = checking.verify(runner, best.policy, best.aim) if verify else [None] * 3
+    if runner.resets > 1 and not runner.starts_vary:
+        best.notes += (_ONE_START,)
+        fault = fault and f"{fault}. Also, {_ONE_START}"
+    if resting is not None and not best.aim.regulates and request.safe is None:
+        best.policy = shaping.resting_at(best.policy, request.mean, resting)
+    return check, fault
 
 
 def _from_log(log: Log, request: Request, priced: StageCost | None, best: Best) -> None:

@@ -69,7 +69,8 @@ class Best:
         """Record a critic's design."""
         self.keep(findings.design.policy, findings.design.shift)
         self.notes = remarks(findings.design)
-        self.aim = Aim(True, tuple(findings.design.frame.free.tolist()))
+        frame = findings.design.frame
+        self.aim = Aim(True, tuple(frame.free.tolist()), 1e-3 * frame.scale)
 
 
 def learn_from(runner: Runner, request: Request, best: Best) -> None:

@@ -10,7 +10,7 @@ from cyclopts import Parameter
 from gainsmith.cli import arguments
 from gainsmith.cli.arguments import Output
 from gainsmith.cli.messages import say
-from gainsmith.errors import NotFoundError
+from gainsmith.errors import InputError, NotFoundError
 
 
 def learn(
@@ -91,6 +91,8 @@ def learn(
 def _source(env: str) -> Any:
     from gainsmith.io.log_file import read_log
 
+    if env.endswith(".py"):
+        raise InputError(f"register the environment in {env}, and give {Path(env).stem}:ITS_ID")
     if Path(env).suffix.lower() not in (".json", ".npz", ".mat") and not Path(env).is_file():
         if ":" in env:  # A module beside the user is found, as `python` would find it.
             sys.path.append(os.getcwd())

@@ -20,7 +20,8 @@ def remarks(found: Design) -> tuple[str, ...]:
     if model.memory:
         notes.append(
             f"the policy remembers {model.memory} step{'s' * (model.memory > 1)}, since an "
-            "observation does not show the whole state; call policy.reset() as each episode starts"
+            "observation is noisy or does not show the whole state; call policy.reset() as each "
+            "episode starts"
         )
     if model.instrumented:
         notes.append("the sensors are noisy, so the fit used instrumental variables")

@@ -42,6 +42,8 @@ class Runner:
         The count of steps at which `run` stops, as a function of the runner.
     stage_cost
         Replaces the simulator's costs, given rows of observations and of actions.
+    starts_vary
+        Whether two episodes have been seen to start differently.
     """
 
     source: Source
@@ -54,6 +56,8 @@ class Runner:
     after_batch: Callable[[], None] = lambda: None
     steps: int = 0
     resets: int = 0
+    starts_vary: bool = False
+    _first_start: Array | None = None
     _longest: int = 0
     _longest_truncated: int = 0
 
@@ -151,6 +155,7 @@ class Runner:
             found = fast(policy, kicks, sigma, offset, self.rng)
             if found is not None:
                 self.steps, self.resets = self.steps + steps * count, self.resets + count
+                self.starts_vary = True  # These simulators draw their starts.
                 self.after_batch()
                 return found
         episodes = self.run(policy, np.full(count, steps), noise=sigma * kicks.transpose(2, 0, 1))
@@ -182,6 +187,9 @@ class Runner:
 
     def _note(self, episodes: Episodes) -> None:
         lengths = episodes.lengths
+        if not self.starts_vary and len(starts := episodes.observations[lengths > 0, 0]):
+            self._first_start = starts[0] if self._first_start is None else self._first_start
+            self.starts_vary = bool((starts != self._first_start).any())
         self._longest = max(self._longest, *lengths.tolist())
         if not self.declared_horizon and (timed_out := episodes.endings == TRUNCATED).any():
             # Some simulators also truncate a blow-up, which says nothing of the horizon.

@@ -51,11 +51,10 @@ def trend(seen: Array, costs: Array) -> Trend:
     return Trend.UNCLEAR
 
 
-def strays(seen: Array, setpoint: Array) -> bool:
+def strays(errors: Array, tolerance: Array) -> bool:
     """Return whether most episodes end further from a set point than they begin, noise aside."""
-    errors = seen - setpoint
-    late, begun = errors[:, -max(seen.shape[1] // 4, 3) :], np.abs(errors[:, 0])
-    far = np.sqrt((late**2).mean(1)) > np.quantile(begun, 0.75, axis=0) + 1e-9 * begun.max(0)
+    late, begun = errors[:, -max(errors.shape[1] // 4, 3) :], np.abs(errors[:, 0])
+    far = np.sqrt((late**2).mean(1)) > np.quantile(begun, 0.75, axis=0) + tolerance
     steps = np.diff(late, axis=1)
     smooth = ((steps[:, 1:] * steps[:, :-1]).sum(1) >= 0.5 * (steps**2).sum(1)).all(1)[:, None]
     biased = np.abs(late.mean(1)) > 5.0 * late.std(1)

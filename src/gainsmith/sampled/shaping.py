@@ -83,6 +83,14 @@ def centred(policy: Policy, setpoint: Array) -> Policy:
     return replace(policy, centre=np.append(setpoint, centre))
 
 
+def resting_at(policy: Policy, family: Mean, setpoint: Array) -> Policy:
+    """Return the same affine law, written about the observation at which its loop rests."""
+    if not (isinstance(family, Linear) and family.offset) or policy.memory:
+        return policy
+    trim = policy.trim - policy.K @ (setpoint - policy.setpoint)
+    return replace(policy, parameters=np.append(policy.K, trim), centre=setpoint)
+
+
 def searched_from(
     policy: Policy, offset: bool, signals: Array, root: Array, rng: np.random.Generator
 ) -> Searched:

@@ -4,7 +4,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
+from gainsmith.arrays import Array
 from gainsmith.policies.policy import Policy
 from gainsmith.sampled.episodes import Episodes
 from gainsmith.sampled.runner import OutOfSteps, Runner
@@ -14,6 +16,7 @@ from gainsmith.sampled.stepping import TERMINATED
 LEAST, USUAL, MOST = 3, 20, 80
 _SHARE = 0.45
 _LEAST_LEARNING = 30
+_NUDGE = 1e-3  # Of an input's half range.
 
 
 class Verification(NamedTuple):
@@ -48,14 +51,26 @@ def reserve(runner: Runner, budget: float) -> float:
 
 
 class Aim(NamedTuple):
-    """What a policy is meant to do: hold its set point or not, and let these observations run."""
+    """What a policy is meant to do: hold its set point or not, and let these observations run.
+
+    An error up to the `tolerance`, which has an entry for each observation, counts as none.
+    """
 
     regulates: bool = False
     free: tuple[int, ...] = ()
+    tolerance: Array | float = 0.0
 
 
-def verify(runner: Runner, policy: Policy, aim: Aim) -> tuple[Verification | None, str | None]:
-    """Return what was measured, and why the policy fails, if it does."""
+class Outcome(NamedTuple):
+    """What was measured; why the policy fails, if it does; and else where its loop rests."""
+
+    report: Verification | None
+    fault: str | None
+    resting: Array | None = None
+
+
+def verify(runner: Runner, policy: Policy, aim: Aim) -> Outcome:
+    """Play fresh episodes, and judge them."""
     batches: list[Episodes] = []
     verdict, wanted = Trend.UNCLEAR, USUAL
     while verdict is Trend.UNCLEAR and wanted <= MOST and not any(x.fell.any() for x in batches):
@@ -68,9 +83,13 @@ def verify(runner: Runner, policy: Policy, aim: Aim) -> tuple[Verification | Non
     if report is not None and report.falls:
         fault = f"{report.falls} of {report.episodes} fresh episodes"
         if any((x.endings == TERMINATED).any() for x in batches) and not runner.ends_at_goal:
-            return report, f"{fault} were terminated; if that is success, pass termination='goal'"
-        return report, f"{fault} diverged"
-    return report, _fault(runner, report, verdict)
+            advice = "more budget or another policy may help. If termination means success"
+            return Outcome(report, f"{fault} were terminated; {advice}, pass termination='goal'")
+        return Outcome(report, f"{fault} diverged")
+    if failure := _fault(runner, report, verdict):
+        return Outcome(report, failure)
+    ends = [x.observations[np.arange(len(x.tape)), x.lengths] for x in batches]
+    return Outcome(report, None, np.concatenate(ends).mean(0))
 
 
 def _fault(runner: Runner, report: Verification | None, verdict: Trend) -> str | None:
@@ -99,10 +118,20 @@ def _play(runner: Runner, policy: Policy, wanted: int, batches: list[Episodes]) 
         count = min(runner.whole(missing), int(affordable)) if runner.knows_horizon else width
         if not count or runner.left < width:
             return
+        noise = None if runner.starts_vary else _nudges(runner, policy, count)
         try:
-            batches.append(runner.run(policy, np.full(count, runner.horizon)))
+            batches.append(runner.run(policy, np.full(count, runner.horizon), noise=noise))
         except OutOfSteps:
             return
+
+
+def _nudges(runner: Runner, policy: Policy, count: int) -> Array:
+    """Return noise on the first action. From a start at its equilibrium, any loop would rest."""
+    half_range = 0.5 * (policy.limits[1] - policy.limits[0])
+    size = _NUDGE * np.where(half_range < math.inf, half_range, np.maximum(np.abs(policy.trim), 1))
+    noise = np.zeros((count, runner.horizon, len(size)))
+    noise[:, 0] = size * runner.rng.standard_normal((count, len(size)))
+    return noise
 
 
 def _trend(batches: list[Episodes], aim: Aim) -> Trend:
@@ -119,14 +148,14 @@ def _trend(batches: list[Episodes], aim: Aim) -> Trend:
     verdict, held = trend(seen, costs), np.setdiff1d(np.arange(seen.shape[2]), aim.free)
     dearer = np.mean(costs[:, -max(length // 4, 1) :].mean(1) > np.median(costs[:, 0])) > 0.6
     judged = aim.regulates and dearer and verdict is not Trend.GROWS
-    if judged and strays(seen[:, :, held], batches[0].policy.setpoint[held]):
+    errors = seen - batches[0].policy.setpoint
+    if judged and strays(errors[:, :, held], np.broadcast_to(aim.tolerance, seen.shape[2])[held]):
         return Trend.STRAYS
     return verdict
 
 
 def _measured(batches: list[Episodes]) -> Verification:
-    from scipy import special  # Every command imports this module, and few come here.
-
+    special = scipy.special
     totals = np.concatenate([x.costs.sum(1) for x in batches])
     count, falls = len(totals), int(sum(x.fell.sum() for x in batches))
     mean, half = float(totals.mean()), math.inf
