@@ -15,6 +15,7 @@ import time
 import traceback
 import warnings
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -35,6 +36,7 @@ from hard_results import (
     check_shape,
     feels_rounding,
 )
+from numpy.linalg import LinAlgError
 
 import gainsmith as gs
 
@@ -89,7 +91,9 @@ def _examine(problem: Problem, answer: Any) -> str:
     if isinstance(answer, gs.NotFoundError):
         sorts = {"no optimum": "full state", "no gain": "not stabilised", "no res": "unconfirmed"}
         sort = next((x for start, x in sorts.items() if str(answer).startswith(start)), "other")
-        return f" ({sort}{', easy' * is_easy(problem)})"
+        with suppress(LinAlgError):  # What defeats SciPy's solvers is not easy.
+            sort += ", easy" * is_easy(problem)
+        return f" ({sort})"
     if isinstance(answer, gs.InfeasibleError):
         in_either_precision(check_infeasible, problem, str(answer))
         return ""

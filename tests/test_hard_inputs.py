@@ -141,6 +141,8 @@ def test_a_loop_that_only_rounding_makes_stable_is_not_called_so(structure):
         pytest.param(182831, id="a negative cost with every pole at zero"),
         pytest.param(141271, id="rounding puts a stable loop's poles far to the right"),
         pytest.param(123000, id="and would make its cost infinite"),
+        pytest.param(974096, id="refinement on a swamped loop's poles stalls at a wrong cost"),
+        pytest.param(997912, id="a swamped loop's poles only seem to lie on the boundary"),
     ],
 )
 def test_a_generated_problem_is_solved(seed):

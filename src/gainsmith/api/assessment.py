@@ -9,7 +9,7 @@ from gainsmith.arrays import Array, ComplexArray
 from gainsmith.certify.confirm import CLEAR_MARGIN, doubts, effective_gain, poles_of
 from gainsmith.errors import NotFoundError
 from gainsmith.exact.full_state import Evaluation, Weighted
-from gainsmith.exact.precise import decays_precisely, evaluate_precisely
+from gainsmith.exact.precise import decays_precisely, evaluate_precisely, swamps_plant
 from gainsmith.linalg.balance import is_lost
 from gainsmith.linalg.schur import Loop
 from gainsmith.optim.schedule import discount_of
@@ -55,7 +55,7 @@ def assess_full_state(problem: Regulator, gain: Array) -> Assessment:
             return Assessment(point.cost, point.gradient, point.P, stable, poles)
         balanced = problem.in_units(scale), gain / scale
         if point.cost == math.inf and not (
-            _may_decay(point.loop, problem.shift) and decays_precisely(*balanced)
+            _may_decay(point.loop, *balanced) and decays_precisely(*balanced)
         ):
             unknown = np.full(problem.A.shape, np.nan)
             return Assessment(math.inf, gain * np.nan, unknown, stable, poles)
@@ -80,18 +80,17 @@ def is_stable(problem: Regulator, gain: Array, scale: Array) -> bool:
 def _decays(loop: Loop, problem: Regulator, gain: Array, scale: Array) -> bool:
     if loop.decays(0.0, CLEAR_MARGIN):
         return True
-    if not _may_decay(loop, 0.0):
-        return False
     definite = problem.in_units(scale)._replace(
         Q=np.eye(len(scale)), R=0.0 * problem.R, N=0.0 * problem.N, shift=0.0
     )
     with np.errstate(all="ignore"):
-        return decays_precisely(definite, gain / scale)
+        return _may_decay(loop, definite, gain / scale) and decays_precisely(definite, gain / scale)
 
 
-def _may_decay(loop: Loop, shift: float) -> bool:
+def _may_decay(loop: Loop, problem: Regulator, gain: Array) -> bool:
     """Return whether the poles leave room for decay: not clearly past the shift, nor just on it."""
-    on_it = loop.decays(shift, -1.0) and not loop.decays(shift)
+    shift = problem.shift
+    on_it = loop.decays(shift, -1.0) and not (loop.decays(shift) or swamps_plant(problem, gain))
     return loop.decays(shift, -CLEAR_MARGIN) and not on_it
 
 

@@ -24,6 +24,7 @@ from gainsmith.problem.regulator import Regulator
 _SETTLED, _ACCEPTED = 1e-14, 1e-9  # On the step, relative to the gain.
 _MAX_FINAL_STEPS = 150
 _EASY_ROUNDS = 3
+_SWAMPING = 1e6
 _BENIGN_MARGIN = 1e6  # In rounding errors.
 _SCHEDULE = Schedule(
     share=0.75,
@@ -147,13 +148,25 @@ def decays_precisely(problem: Regulator, K: Array) -> bool:
     return point.cost < math.inf or (benign and point.loop.rounded.decays(0.0, _BENIGN_MARGIN))
 
 
+def swamps_plant(problem: Regulator, K: Array) -> bool:
+    """Return whether the feedback is so large that the loop's poles may be mere rounding."""
+    return bool(
+        np.abs(problem.B @ K).max() > _SWAMPING * np.abs(problem.drift(0.0 * K)).max() > 0.0
+    )
+
+
 def _in_a_benign_basis(problem: Regulator, K: Array) -> PreciseEvaluation:
-    """Evaluate a gain, finding a basis from heavier discounts if need be."""
-    point = PreciseEvaluation(problem, K, problem.shift, None)
-    if point.cost < math.inf:
+    """Evaluate a gain, finding a basis from heavier discounts if need be.
+
+    On wrong poles, refinement can stall and look converged, so a swamped loop always needs one.
+    """
+    point, swamped = PreciseEvaluation(problem, K, problem.shift, None), swamps_plant(problem, K)
+    if point.cost < math.inf and not swamped:
         return point
-    basis, headroom = None, abs(point.headroom)
-    for power in range(12, -4, -1):
+    basis, headroom, highest = None, abs(point.headroom), 12
+    if swamped and problem.continuous and 0.0 < headroom < math.inf:
+        highest = min(max(highest, math.frexp(np.abs(problem.B @ K).max() / headroom)[1]), 80)
+    for power in range(highest, -4, -1):
         easier = PreciseEvaluation(problem, K, problem.shift + headroom * 2.0**power, basis)
         basis = easier.loop.better_basis() if easier.cost < math.inf else basis
     return PreciseEvaluation(problem, K, problem.shift, basis)

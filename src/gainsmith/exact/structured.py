@@ -31,14 +31,15 @@ class Loops:
 
     def __init__(self, system: System, entries: Entries, scale: Array) -> None:
         self.entries, self.scale, self.continuous = entries, scale, system.continuous
-        self.drift = system.A.copy() if system.continuous else system.A - np.eye(len(scale))
+        self.drift = np.subtract(system.A, np.eye(len(scale)) * (not self.continuous), order="C")
         self.plant = system.B.copy(), system.C.copy(), system.D.copy()
         self._parameters: Array | None = None
 
     def close(self, parameters: Array) -> tuple[Array, Array, Array, float]:
         """Return the gain, and what `close_loops` returns."""
         if parameters is not self._parameters:
-            K = self.entries.gain(parameters)
+            # One layout, as Numba would compile again for each.
+            K = np.array(self.entries.gain(parameters), order="C")
             closed = close_loops(self.drift, *self.plant, K, self.continuous, self.scale)
             self._parameters, self._closed = parameters, (K, *closed)
         return self._closed
