@@ -84,7 +84,7 @@ def _over_every_entry(posed: Posed, K: Array, undriven: bool = False) -> Search:
 def rough_cost(posed: Posed, K: Array) -> float:
     """Return a gain's cost, unconfirmed."""
     goal, search = posed.goal, _over_every_entry(posed, K)
-    parameters, term = K.ravel(), search.cost._replace(offset=0.0)
+    parameters, term = K.flatten(), search.cost._replace(offset=0.0)
     if not search.loops.close(parameters)[3] < goal.shift:
         return math.inf
     return goal.combined(search.loops.costs(parameters, term, goal.shift))
@@ -102,7 +102,7 @@ def _structured(posed: Posed, K: Array, stacked: bool) -> Assessment:
 
 def _in_units(posed: Posed, K: Array, stacked: bool, search: Search) -> Assessment:
     system, goal = posed.reduced.system, posed.goal
-    loops, parameters = search.loops, K.ravel()
+    loops, parameters = search.loops, K.flatten()
     growth = loops.close(parameters)[3]
     if growth == math.inf:
         raise InputError("I + K D is singular, so the loop through the feedthrough has no solution")

@@ -182,6 +182,8 @@ class Search:
 
     def _sharpened(self, point: StructuredPoint) -> Array:
         """Take a step too small to change the cost, which doubles the gain's correct digits."""
+        if point.gap < _TOLERANCE**2:
+            return point.parameters
         last = self.entries.clipped(point.parameters + directions.last_newton_step(point))
         # Entries that the cost barely feels may move far, and take a pole with them.
         if not self.loops.close(last)[3] < point.growth + 0.5 * point.headroom:

@@ -38,8 +38,7 @@ class Loops:
     def close(self, parameters: Array) -> tuple[Array, Array, Array, float]:
         """Return the gain, and what `close_loops` returns."""
         if parameters is not self._parameters:
-            # One layout, as Numba would compile again for each.
-            K = np.array(self.entries.gain(parameters), order="C")
+            K = self.entries.gain(parameters)
             closed = close_loops(self.drift, *self.plant, K, self.continuous, self.scale)
             self._parameters, self._closed = parameters, (K, *closed)
         return self._closed
