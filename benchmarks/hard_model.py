@@ -62,7 +62,11 @@ def _hold(joint: Any, weight: Any, span: float, shift: float) -> tuple[Any, Any]
 def _power(matrix: Any, exponent: float) -> Any:
     if matrix.dtype != object:
         return linalg.fractional_matrix_power(matrix, exponent).real
-    power = MP.powm(MP.matrix(matrix.tolist()), exponent)
+    try:
+        power = MP.powm(MP.matrix(matrix.tolist()), exponent)
+    except MP.NoConvergence:  # Far from normal, where the poles are distinct all the same.
+        values, vectors = MP.eig(MP.matrix(matrix.tolist()))
+        power = vectors * MP.diag([value**exponent for value in values]) * vectors**-1
     return np.frompyfunc(MP.re, 1, 1)(np.array(power.tolist()))
 
 

@@ -62,11 +62,8 @@ def _compiled(function: Any, cached: bool, options: dict[str, Any]) -> Any:
 
 
 def _deferred(function: Function, cached: bool = False, **options: Any) -> Function:
-    deferred: Any = update_wrapper(
-        _Deferred(partial(_compiled, function, cached, options)), function
-    )
-    deferred.py_func = function
-    return cast(Function, deferred)
+    deferred = _Deferred(partial(_compiled, function, cached, options))
+    return cast(Function, update_wrapper(deferred, function))
 
 
 def entry(function: Function) -> Function:
