@@ -219,7 +219,8 @@ def _from_simulator(
     if not best.history:
         best.notes += ("no update was made",)
     runner.limit = lambda runner: budget
-    check, fault, resting = checking.verify(runner, best.policy, best.aim) if verify else [None] * 3
+    unchecked = checking.Outcome(None, None)
+    check, fault, resting = checking.verify(runner, best.policy, best.aim) if verify else unchecked
     if runner.resets > 1 and not runner.starts_vary:
         best.notes += (_ONE_START,)
         fault = fault and f"{fault}. Also, {_ONE_START}"

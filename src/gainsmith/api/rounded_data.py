@@ -19,7 +19,7 @@ from gainsmith.problem.regulator import Regulator, frozen
 from gainsmith.problem.system import System, transposed
 
 _AGREEMENT = 1e-4
-_SUSPECT = 1e-6
+_SUSPECT = 1e-6  # A first-order change in the cost-to-go, from which it is worth a test.
 
 
 def require_steady(posed: Posed, result: Result, h2: bool) -> None:

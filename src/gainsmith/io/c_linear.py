@@ -6,6 +6,7 @@ import numpy as np
 
 from gainsmith.arrays import Array
 from gainsmith.io.c_source import Program
+from gainsmith.policies.reduce import settled_states
 
 _OUTPUT = """\
     for (int i = 0; i < @NAME_NU; ++i) {
@@ -98,9 +99,7 @@ class Sampled:
             reset="    for (int k = 0; k < @NAME_NX; ++k) state->x[k] = state->carry[k] = 0;\n",
         )
         if derivative:
-            settled, own = np.zeros(self.B.shape), self.drift.any(1)
-            settled[own] = -np.linalg.solve(self.drift[np.ix_(own, own)], self.B[own])
-            program.constants["SETTLED"] = settled
+            program.constants["SETTLED"] = settled_states(self.drift, self.B)
             program.before = _FOLLOW + program.before
             program.members += "    @name_real followed[@NAME_NY];\n    int started;\n"
             program.reset += "    state->started = 0;\n"

@@ -44,6 +44,13 @@ def sampled(controller: Controller, sample_time: float | None) -> Controller:
     return Controller(np.eye(len(A)) + step, B, C @ lag, D + 0.5 * C @ B, sample_time)
 
 
+def settled_states(drift: Array, B: Array) -> Array:
+    """Return where a PID controller's filters rest for each steady y. Integrators get zero."""
+    settled, own = np.zeros(B.shape), drift.any(1)
+    settled[own] = -np.linalg.solve(drift[np.ix_(own, own)], B[own])
+    return settled
+
+
 class _Memory(NamedTuple):
     """A controller's states xc: their rates of change, and the signals that K multiplies.
 

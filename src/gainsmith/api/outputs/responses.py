@@ -9,6 +9,7 @@ import scipy
 from gainsmith.arrays import Array
 from gainsmith.certify.loop import ClosedLoop
 from gainsmith.certify.margins import rates
+from gainsmith.policies.reduce import settled_states
 
 _SAMPLES = 400
 
@@ -35,8 +36,7 @@ def after_set_point(loop: ClosedLoop) -> Response:
     """
     A, B, _, D, dt = loop.controller
     rest, change = np.zeros(len(loop.A) - len(A)), -B.sum(1)
-    decay = A.diagonal() - bool(dt)
-    settled = np.divide(-change, decay, out=np.zeros(len(A)), where=decay != 0.0)
+    settled = -settled_states(A - np.eye(len(A)) * bool(dt), B).sum(1)
     return _follow(loop, np.append(rest, settled), D.sum(1), np.append(rest, change))
 
 
